@@ -80,10 +80,12 @@ class _Compiled:
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         from numba.core.compiler import CompileResult
+        from numba.core.runtime import rtsys
 
         if (content := recall(self._name(sig, target_context))) is None:
             return None
-        target_context.refresh()
+        # Numba's own cache would load all that compiling needs, which takes a tenth of a second.
+        rtsys.initialize(target_context)
         return CompileResult._rebuild(target_context, *pickle.loads(content))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

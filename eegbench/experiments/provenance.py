@@ -23,7 +23,6 @@ _LIBRARIES = (
     "numba",
     "numpy",
     "pandas",
-    "POT",
     "scipy",
 )
 

@@ -29,7 +29,6 @@ from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.trials import Entrant, ScoreSheet, Scoring, all_trials
 from eegbench.experiments.provenance import Provenance
 from eegbench.heads.stc import map_space
-from eegbench.inverse.measures.maps import emd_available
 from eegbench.inverse.selection import check_parameters
 
 MOST_CANDIDATES = 1000
@@ -38,7 +37,6 @@ MOST_CANDIDATES = 1000
 _COLUMNS = {"method", "case", "region", "draw", "factor", "level", "n", "mean_rank", "standing"}
 _COLUMNS |= {"cases", "fits", "failed", "skipped", "not_converged", "all_zero", "at_edge"}
 _COLUMNS |= {"sources", "weights", "courses"}
-_NO_EMD = "The earth mover's distance needs POT: pip install POT."
 _EDITED = (
     "The arrays were changed after the file was written, and are scored as they stand. The "
     "truth is `true_sources` if the file has them, and otherwise `sources`. The methods' noise "
@@ -65,9 +63,8 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
             entrants, tried = held_out.tuned(entrants, config.tune, grids, guide)
             write_csv(tried, folder / "tuning.csv")
         everyone: list[Entrant | Elsewhere] = [*map(held_out.trained, entrants), *elsewhere]
-        usable = [m for m in measures if m.name != "emd_mm" or emd_available()]
         whiten, keep = config.whitens(simulation), config.keep_courses
-        scoring = Scoring(simulation, usable, guide, config.seed, whiten, keep)
+        scoring = Scoring(simulation, measures, guide, config.seed, whiten, keep)
         sheet = ScoreSheet(
             simulation.cases, [it.label for it in everyone], [m.name for m in measures]
         )
@@ -124,8 +121,6 @@ def _guide(typed: str) -> Measure:
     ranking = [name for name, measure in localisation_measures.items() if measure.best]
     if not (name := spelled(typed, ranking)):
         raise InputError(f"measure: {unknown('measure with a best end', typed, ranking)}")
-    if name == "emd_mm" and not emd_available():
-        raise InputError(f"measure: {_NO_EMD}")
     return localisation_measures[name]
 
 
@@ -226,8 +221,6 @@ def _write_surfaces(simulation: Simulation, config: InvertConfig, folder: Path) 
 
 
 def _remarks(board: pd.DataFrame, entrants: Sequence[Entrant]) -> Iterator[Note]:
-    if not emd_available():
-        yield Note("", f"`emd_mm` is empty. {_NO_EMD}")
     for chosen in (entrant.chosen for entrant in entrants):
         if chosen.oracle:
             text = f"Tuned with the truth ({', '.join(chosen.oracle)}): a bound, not a result."

@@ -6,13 +6,13 @@ others look past a single maximum.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib.util import find_spec
 
 import numpy as np
 
 from eegbench.core.records import Array
 from eegbench.core.registry import Measure, localisation_measure
 from eegbench.heads.grid import depth_gauge
+from eegbench.inverse.measures.transport import cheapest_moves
 from eegbench.inverse.source_maps import MATCH_MM, SourceMap
 
 BRAIN_DIAMETER_MM = 190.0
@@ -87,13 +87,13 @@ def dispersion_mm(estimate: SourceMap, truth: SourceMap) -> float:
 )
 def earth_movers_mm(estimate: SourceMap, truth: SourceMap) -> float:
     """How far the estimate's amplitude must move, on average, to become the truth's."""
-    import ot
     from scipy.spatial.distance import cdist
 
     if not estimate.highest:
         return np.nan
     (starts, supply), (ends, demand) = _pooled(estimate), _pooled(truth)
-    return float(ot.emd2(supply, demand, cdist(starts, ends), numItermax=10_000_000))
+    distances, masses = cheapest_moves(supply, demand, cdist(starts, ends))
+    return float(distances @ masses)
 
 
 @localisation_measure("average_precision", title="Average precision", best="high", worst=0.0)
@@ -170,10 +170,6 @@ def score_maps(
     return dict(zip((measure.name for measure in measures), np.transpose(rows), strict=True))
 
 
-def emd_available() -> bool:
-    return find_spec("ot") is not None
-
-
 def normalised_error(error: float) -> float:
     return 1 - error / BRAIN_DIAMETER_MM if error < BRAIN_DIAMETER_MM else 0.0
 
@@ -185,10 +181,9 @@ def chance_error_mm(points_mm: Array, truth: SourceMap) -> float:
 
 def match_peaks(found_mm: Array, true_mm: Array) -> Array:
     """The distances within pairs of peaks: as many within `MATCH_MM` as can be, then the least."""
-    from scipy.optimize import linear_sum_assignment
-
     distances = np.linalg.norm(found_mm[:, None] - true_mm, axis=2)
-    errors = distances[linear_sum_assignment(np.where(distances <= MATCH_MM, distances, 1e6))]
+    costs = np.where(distances <= MATCH_MM, distances, 1e6)
+    errors = cheapest_moves(np.ones(len(found_mm)), np.ones(len(true_mm)), costs)[0]
     return errors[errors <= MATCH_MM]
 
 

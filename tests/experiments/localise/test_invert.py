@@ -12,7 +12,6 @@ from eegbench.core.records import MethodFacts
 from eegbench.core.registry import inverse_methods, localisation_measures
 from eegbench.engine.cells import Outcome
 from eegbench.experiments.config import choose_methods, named
-from eegbench.experiments.localise import run as invert
 from eegbench.experiments.localise import trials
 from eegbench.experiments.localise.files import open_simulation, was_edited
 from eegbench.experiments.localise.results import read_table
@@ -278,16 +277,14 @@ def test_an_oracle_takes_each_cases_best_and_is_labelled(file, tmp_path):
             assert np.array_equal(found["tuned-oracle/sources"][case], wanted)
 
 
-def test_a_sweep_is_tested_by_draw_and_goes_on_without_pot(tmp_path, monkeypatch):
-    monkeypatch.setattr(invert, "emd_available", lambda: False)
+def test_a_sweep_is_tested_by_draw(tmp_path):
     sweep = {"channels": [8, 19], "noise": ["brain"]}
     settings = SMALL | {"sources": {"cases": 4}, "sweep": sweep, "whiten": True}
     results = eegbench.invert(out=tmp_path, methods=["mn", "sloreta"], jobs=1, **settings)
     assert read_table(tmp_path, "cases")["channels"].tolist() == [8] * 4 + [19] * 8
     assert read_table(tmp_path, "comparisons")["n"].eq(4).all()
     assert read_table(tmp_path, "strata")["level"].unique().tolist() == ["8", "19", "brain"]
-    assert scores_of(results)["emd_mm"].isna().all()
-    assert any("needs POT" in note.text for note in results.notes)
+    assert scores_of(results)["emd_mm"].notna().all()
 
 
 def test_a_fixed_surface_forward_runs_end_to_end(tmp_path):
