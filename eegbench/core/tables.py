@@ -44,10 +44,16 @@ def _guard(cell: str) -> str:
 
 
 def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """The frame itself if no cell changes, as is usual: a run writes dozens of small tables."""
+
     def changed(cell: Any) -> Any:
         return change(cell) if isinstance(cell, str) else cell
 
+    texts = frame.iloc[:, [kind.kind == "O" for kind in frame.dtypes]]
+    cells = {it for it in (*frame.columns, *texts.to_numpy().flat) if isinstance(it, str)}
+    if all(change(cell) == cell for cell in cells):
+        return frame
     result = frame.copy()
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
+    for column in texts:
         result[column] = frame[column].map(changed)
     return result.rename(columns=changed)

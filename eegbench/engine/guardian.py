@@ -5,16 +5,19 @@ worker see to that itself, as a loop in C holds its interpreter. So each forks o
 the work, and the parent only waits to end it and all that it started.
 """
 
+from __future__ import annotations
+
 import ctypes
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import psutil
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -64,7 +67,11 @@ if sys.platform == "win32":
 
 else:
     import resource
-    from multiprocessing.resource_tracker import ensure_running as start_python_tracker  # noqa: F401
+
+    def start_python_tracker() -> None:
+        from multiprocessing.resource_tracker import ensure_running
+
+        ensure_running()
 
     def guard(link: Connection) -> None:
         """Return in the worker, which ends when the driver writes to `link` or closes it.
@@ -154,6 +161,8 @@ else:
 
 
 def _kill_children() -> None:
+    import psutil
+
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             process.kill()

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 import sys
 import sysconfig
 import time
@@ -12,8 +13,6 @@ from functools import cache, cached_property
 from importlib import machinery, metadata, util
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-
-import psutil
 
 import eegbench
 from eegbench.engine.outline import Outline, Part, outline
@@ -216,6 +215,8 @@ def _written_since_start(path: Path) -> bool:
 
 @cache
 def _start_time() -> float:
+    import psutil
+
     start = psutil.Process().create_time()
     if sys.platform == "linux":  # It counts from a boot time that is cut to whole seconds.
         start += time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time()
@@ -231,12 +232,20 @@ def library_version(name: str) -> str:
     """The version of whatever provides the top-level module `name`."""
     if name not in sys.modules and util.find_spec(name) is None:
         return "absent"
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return ", ".join(
-            sorted({d.version for d in metadata.distributions() if _provides(d, name)})
-        )
+    return installed_version(name) or ", ".join(
+        sorted({_version(d) for d in metadata.distributions() if _provides(d, name)})
+    )
+
+
+def installed_version(distribution: str) -> str:
+    """Empty if it is not installed."""
+    return next(map(_version, metadata.distributions(name=distribution)), "")
+
+
+def _version(distribution: metadata.Distribution) -> str:
+    """Its `version` parses the whole file, with the licences and the README."""
+    line = re.search(r"^Version: *(\S+)", distribution.read_text("METADATA") or "", re.MULTILINE)
+    return line[1] if line else distribution.version
 
 
 def _provides(distribution: metadata.Distribution, module: str) -> bool:

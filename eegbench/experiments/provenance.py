@@ -3,7 +3,6 @@
 import json
 import platform
 from dataclasses import asdict, dataclass, field
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ import yaml
 from eegbench.core.records import MethodFacts, Note
 from eegbench.core.registry import decompositions, inverse_methods
 from eegbench.engine.cells import Outcome
+from eegbench.engine.sources import installed_version
 from eegbench.experiments.config import method_facts
 
 _LIBRARIES = (
@@ -101,6 +101,5 @@ def _content(folder: Path) -> dict[str, Any]:
 
 
 def _versions() -> dict[str, str]:
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
-    installed = {name: package.version for name, package in found.items() if package}
+    installed = {name: version for name in _LIBRARIES if (version := installed_version(name))}
     return {"python": platform.python_version(), **installed}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -110,7 +110,9 @@ def source_map(points_mm: Array, vectors: Array, cell_mm3: float) -> SourceMap:
     vectors = vectors.reshape(len(points_mm), -1)
     # Squares of a diverged estimate would overflow, and those of a faint one vanish.
     scale = np.abs(vectors).max() or 1.0
-    return SourceMap(points_mm, scale * np.linalg.norm(vectors / scale, axis=1), cell_mm3)
+    # A sum along the rows, of three values each, would take several times as long.
+    squares = reduce(np.add, np.square(vectors / scale).T)
+    return SourceMap(points_mm, scale * np.sqrt(squares), cell_mm3)
 
 
 def _middle(points_mm: Array) -> Array:

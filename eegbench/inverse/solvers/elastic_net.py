@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from eegbench.core.records import Array
+from eegbench.engine.kernels import kernel
 from eegbench.inverse.penalised.frames import Frame
 from eegbench.inverse.penalised.penalties import Penalty, group_norms
+from eegbench.inverse.solvers.shrinkage import line_search, scan, shrunk
 from eegbench.inverse.solvers.solution import LONGEST_STRIDE, Solution, lower_bound, strides
 
 _MOST_STEPS = 2000
-_MOST_SEARCH_STEPS = 40
 _GAP = 1e-14
-_FLAT_ENOUGH = 0.01
+# For the strides on the way to a lambda, which only supply its start.
+_ROUGH_GAP = 1e-2
 # Newton's method sees only the groups that were this near to their threshold at the last scan.
 _WATCHED = 0.9
+# Beyond this share, copying the watched groups costs more than it saves.
+_MOST_COPIED = 0.3
 
 
 class ElasticNet:
@@ -29,6 +33,7 @@ class ElasticNet:
         self.frame = frame
         self._data = np.empty(0)
         self._history: list[tuple[float, Array]] = []
+        self._identity = np.eye(len(frame.gain))
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
         ridge = sum(p.weight for p in penalties if p.kind == "l2")
@@ -39,12 +44,20 @@ class ElasticNet:
         )
         if not (near and np.array_equal(data, self._data)):
             self._data, self._history = data, []
+            self._curvature = _Curvature(self.frame.atoms, size)
             norms = group_norms(data @ self.frame.gain, size)
-            self._watched = norms >= _WATCHED * norms.max()
+            self._watched = np.flatnonzero(norms >= _WATCHED * norms.max())
             # Far from its start, Newton's method gains few atoms a step: come down in strides.
             for higher in strides(norms.max(), threshold)[:-1]:
-                self._minimise(higher, ridge * higher / threshold, size)
-        return self._minimise(threshold, ridge, size)
+                self._minimise(higher, ridge * higher / threshold, size, _ROUGH_GAP)
+        u, residual, places, b = self._minimise(threshold, ridge, size, _GAP)
+        conjugate = ridge * float(b @ b)
+        penalty = 2 * threshold * group_norms(b, size).sum() + conjugate
+        factor = dpotrf(self._hessian(places, b, threshold, ridge))[0]
+        df = len(data) - (dtrtri(factor)[0] ** 2).sum()
+        bound = lower_bound(data, u, conjugate=conjugate)
+        support = places, len(self.frame.atoms)
+        return Solution.certified(b, residual @ residual, penalty, df, bound, support=support)
 
     def _start(self, threshold: float) -> Array:
         """Continue the path of u, linearly in lambda."""
@@ -53,104 +66,103 @@ class ElasticNet:
         (older, u_older), (newer, u_newer) = self._history[-2:]
         return u_newer + (u_newer - u_older) * (threshold - newer) / (newer - older)
 
-    def _minimise(self, threshold: float, ridge: float, size: int) -> Solution:
-        data, watched = self._data, self._watched
-        atoms = self.frame.atoms.reshape(-1, size, len(data))
+    def _minimise(
+        self, threshold: float, ridge: float, size: int, gap: float
+    ) -> tuple[Array, Array, Array, Array]:
+        """u, the residual, and the places and values of the watched coefficients."""
+        gain, watched = self.frame.gain, self._watched
         u = self._start(threshold)
         while True:
-            u, factor = _newton(atoms[watched], data, u, threshold, ridge)
-            correlations = (u @ self.frame.gain).reshape(-1, size)
-            norms = group_norms(correlations.ravel(), size)
-            active = np.flatnonzero(norms > threshold)
-            self._watched = norms > _WATCHED * threshold
-            if watched[active].all():
-                break
-            watched = watched | self._watched
-        self._history = [*self._history[-1:], (threshold, u)]
-        excess = norms[active] - threshold
-        b = np.zeros(atoms.shape[:2])
-        b[active] = correlations[active] * (excess / norms[active] / ridge)[:, None]
-        residual = data - b[active].ravel() @ atoms[active].reshape(-1, len(data))
-        penalty = (2 * threshold * excess.sum() + excess @ excess) / ridge
-        df = len(data) - (dtrtri(factor)[0] ** 2).sum()
-        bound = lower_bound(data, u, conjugate=float(excess @ excess) / ridge)
-        return Solution.certified(b.ravel(), residual @ residual, penalty, df, bound)
-
-
-def _newton(
-    atoms: Array, data: Array, u: Array, threshold: float, ridge: float
-) -> tuple[Array, Array]:
-    """The best u for atoms (n_groups, size, n_sensors), and the Hessian's Cholesky factor."""
-    size, rows = atoms.shape[1], atoms.reshape(-1, len(data))
-    correlations, factored = rows @ u, np.array([-1])
-    for remaining in range(_MOST_STEPS, -1, -1):
-        norms = group_norms(correlations, size)
-        beyond = norms > threshold
-        active = np.flatnonzero(beyond)
-        excess = norms[active] - threshold
-        directions = correlations.reshape(-1, size)[active] / norms[active, None]
-        A = atoms[active]
-        radial = np.einsum("gk,gks->gs", directions, A) if size > 1 else A[:, 0] * directions
-        penalty = (2 * threshold * excess.sum() + excess @ excess) / ridge
-        # For single entries, the Hessian depends only on which are active.
-        if size > 1 or not np.array_equal(active, factored):
-            factor, factored = (
-                dpotrf(_hessian(A, radial, excess / norms[active], ridge).T)[0],
-                active,
+            if size * len(watched) > _MOST_COPIED * gain.shape[1]:
+                watched = np.arange(gain.shape[1] // size)
+            places = (size * watched[:, None] + np.arange(size)).ravel()
+            whole = len(places) == gain.shape[1]
+            some = gain if whole else self.frame.atoms.take(places, axis=0).T
+            u, residual, b, correlations = self._newton(some, places, u, threshold, ridge, gap)
+            correlations = correlations if whole else u @ gain
+            self._watched, missed = scan(
+                correlations, size, threshold, _WATCHED * threshold, watched
             )
-        descent = data - excess @ radial / ridge - u
-        if descent @ descent <= _GAP * (u @ u + penalty) or not remaining:
-            break
-        move = dpotrs(factor, descent)[0]
-        change = rows @ move
-        # Balls are convex: a group inside its ball at both ends of the step never leaves it.
-        met = np.flatnonzero(beyond | (group_norms(correlations + change, size) > threshold))
-        ends = correlations.reshape(-1, size)[met], change.reshape(-1, size)[met]
-        step = _line_search(*ends, threshold, ridge, move, u - data, descent)
-        if step * np.linalg.norm(move) <= 1e-15 * np.linalg.norm(u):
-            break
-        u = u + step * move
-        correlations += step * change
-    return u, factor
+            if not missed:
+                break
+            watched = np.flatnonzero(np.bincount(np.concatenate([watched, self._watched])))
+        self._history = [*self._history[-1:], (threshold, u)]
+        return u, residual, places, b
+
+    def _newton(
+        self, gain: Array, places: Array, u: Array, threshold: float, ridge: float, gap: float
+    ) -> tuple[Array, Array, Array, Array]:
+        """The best u for some columns of the gain, with its residual, b and A'u."""
+        data, size, correlations = self._data, self._curvature.size, u @ gain
+        for remaining in range(_MOST_STEPS, -1, -1):
+            b, penalty = shrunk(correlations, size, threshold, ridge)
+            residual = data - gain @ b
+            descent = residual - u
+            if descent @ descent <= gap * (u @ u + penalty) or not remaining:
+                break
+            move = dposv(self._hessian(places, b, threshold, ridge), descent, overwrite_a=True)[1]
+            change = move @ gain
+            step = line_search(
+                correlations, change, size, threshold, ridge, move, u - data, descent
+            )
+            if step**2 * (move @ move) <= 1e-30 * (u @ u):
+                break
+            u = u + step * move
+            correlations += step * change
+        return u, residual, b, correlations
+
+    def _hessian(self, places: Array, b: Array, threshold: float, ridge: float) -> Array:
+        return (self._identity + self._curvature(places, b, threshold / ridge) / ridge).T
 
 
-def _hessian(A: Array, radial: Array, kept: Array, ridge: float) -> Array:
-    """I + A J A' / w2, where the shrinkage J is 1 along a group and `kept` across it."""
-    n_sensors = A.shape[2]
-    if A.shape[1] == 1:
-        return np.eye(n_sensors) + radial.T @ radial / ridge
-    across = (A * np.sqrt(kept)[:, None, None]).reshape(-1, n_sensors)
-    along = radial * np.sqrt(1 - kept)[:, None]
-    return np.eye(n_sensors) + (across.T @ across + along.T @ along) / ridge
+class _Curvature:
+    """A J A', where the shrinkage J is 1 along an active group and less across it."""
+
+    def __init__(self, atoms: Array, size: int) -> None:
+        self.size, self._atoms = size, atoms
+        self._sum = np.zeros((atoms.shape[1],) * 2)
+        self._members, self._changes = np.empty(0, np.int64), 0
+
+    def __call__(self, places: Array, b: Array, shrunk_by: float) -> Array:
+        if self.size == 1:
+            return self._of_entries(places, b)
+        norms = group_norms(b, self.size)
+        active = np.flatnonzero(norms)
+        A = self._atoms[places.reshape(-1, self.size)[active]]
+        kept = norms[active] / (norms[active] + shrunk_by)
+        directions = b.reshape(-1, self.size)[active] * (np.sqrt(1 - kept) / norms[active])[:, None]
+        along = np.einsum("gk,gks->gs", directions, A)
+        across = (A * np.sqrt(kept)[:, None, None]).reshape(-1, A.shape[2])
+        return across.T @ across + along.T @ along
+
+    def _of_entries(self, places: Array, b: Array) -> Array:
+        """It depends only on which are active, and few come or go in a step."""
+        self._members, entered, left = _turnover(self._members, places, b)
+        self._changes += len(entered) + len(left)
+        if self._changes >= len(self._members):  # Afresh, before rounding errors build up.
+            self._sum[:], self._changes, entered, left = 0, 0, self._members, left[:0]
+        for changed, combine in ((entered, np.add), (left, np.subtract)):
+            if len(changed):
+                A = self._atoms.take(changed, axis=0)
+                combine(self._sum, A.T @ A, out=self._sum)
+        return self._sum
 
 
-def _line_search(
-    start: Array,
-    change: Array,
-    threshold: float,
-    ridge: float,
-    move: Array,
-    offset: Array,
-    descent: Array,
-) -> float:
-    """A step in (0, 1] at which the slope along `move` nearly vanishes, or still descends at 1.
-
-    start, change: (n_groups, size), the correlations and their change over a full step.
-    """
-    aa, ab, bb = (np.einsum("gk,gk->g", *p) for p in ((start,) * 2, (start, change), (change,) * 2))
-    linear, square = offset @ move, move @ move
-    enough = _FLAT_ENOUGH * (descent @ move)
-    low, high, step = 0.0, 1.0, 1.0
-    for _ in range(_MOST_SEARCH_STEPS):
-        along = ab + step * bb
-        squares = np.maximum(aa + step * (ab + along), threshold**2)
-        kept = 1 - threshold / np.sqrt(squares)
-        slope = linear + step * square + kept @ along / ridge
-        if abs(slope) <= enough or (slope < 0 and step == 1):
-            return step
-        low, high = (step, high) if slope < 0 else (low, step)
-        bending = kept @ bb + ((squares > threshold**2) * (1 - kept)) @ (along**2 / squares)
-        step -= slope / (square + bending / ridge)
-        if not low < step < high:
-            step = (low + high) / 2
-    return low
+@kernel()
+def _turnover(before: Array, places: Array, b: Array) -> tuple[Array, Array, Array]:
+    """The places where b is not zero, those new among them, and those gone. All are sorted."""
+    now, entered, left = np.empty_like(places), np.empty_like(places), np.empty_like(before)
+    n_now = n_entered = n_left = old = 0
+    for index in range(len(places)):
+        if b[index] != 0:
+            while old < len(before) and before[old] < places[index]:
+                left[n_left] = before[old]
+                n_left, old = n_left + 1, old + 1
+            if old < len(before) and before[old] == places[index]:
+                old += 1
+            else:
+                entered[n_entered] = places[index]
+                n_entered += 1
+            now[n_now] = places[index]
+            n_now += 1
+    return now[:n_now], entered[:n_entered], np.concatenate((left[:n_left], before[old:]))
