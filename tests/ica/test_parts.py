@@ -10,7 +10,7 @@ from eegbench.ica.numerics.cumulants import Cumulants, cumulant_tensor
 from eegbench.ica.numerics.diagonaliser import diagonalise, pack, pair_rows
 from eegbench.ica.numerics.nonlinearities import log_cosh_density, pearson_score
 from eegbench.ica.numerics.products import add_products, multiply
-from eegbench.ica.numerics.whitening import random_rotation, sphering
+from eegbench.ica.numerics.whitening import principal_axes, random_rotation, sphering
 from eegbench.testing.examples import small_recording
 from tests.ica.mixtures import distance, fit, mixture
 
@@ -55,8 +55,8 @@ def test_passes_and_the_tensor_give_the_same_cumulants():
     blocks, z = white_blocks(16)
     rng = np.random.default_rng(0)
     cumulants = Cumulants(blocks)
-    for n in (15, 14, 13):
-        axes = random_rotation(n + 1, rng)[:n]
+    for n in (15, 14, 13, 9, 8, 5):
+        axes = random_rotation(len(z), rng)[:n]
         cumulants.project(axes)
         z = axes @ z
         rows = rng.standard_normal((3, n)) / 4
@@ -66,7 +66,7 @@ def test_passes_and_the_tensor_give_the_same_cumulants():
             np.testing.assert_allclose(cubes, np.einsum("iiij->ij", expected), atol=1e-4)
             np.testing.assert_allclose(squares, np.einsum("iijj->ij", expected), atol=1e-4)
             np.testing.assert_allclose(cumulants.cubic(rows) @ rows.T, cubes, atol=1e-4)
-    assert blocks.n_rows == 14  # The last projection went to the tensor.
+    assert blocks.n_rows == 14  # The later projections went to the tensor.
 
 
 def test_joint_diagonalisation_finds_a_common_basis():
@@ -104,6 +104,14 @@ def test_products_with_a_transpose_are_added(shape):
     a, b = (rng.standard_normal((rows, shape[2]), np.float32) for rows in shape[:2])
     add_products(a, b, total := np.ones(shape[:2]))
     np.testing.assert_allclose(total, 1 + a.astype(float) @ b.T, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3, 40), (13, 1031), (101, 700)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_principal_axes_are_those_of_the_covariance(shape, order):
+    data = np.asarray(np.random.default_rng(0).standard_normal(shape), order=order)
+    variances, axes = principal_axes(data)
+    np.testing.assert_allclose(axes.T * variances @ axes, data @ data.T / shape[1], atol=1e-13)
 
 
 def test_infomax_takes_the_steps_of_its_definition():
@@ -165,7 +173,7 @@ def test_pearson_score_is_that_of_a_pearson_density(density):
 
     exact = slope(lambda y: -density.logpdf(density.mean() + density.std() * y))
     y = grid[None].astype(np.float32)
-    total = pearson_score(np.array([skewness]), np.array([excess + 3]))(y)
+    total = pearson_score(np.array([skewness]), np.array([excess + 3]))(y, y)
     np.testing.assert_allclose(y[0], exact(grid), atol=1e-4)
     np.testing.assert_allclose(total, slope(exact)(grid).sum(), rtol=1e-4)
 
@@ -174,7 +182,7 @@ def test_pearson_score_is_clipped_at_a_boundary_and_is_tanh_far_from_the_gaussia
     grid = np.linspace(-30, 30, 60_001)
     y = np.array([grid, grid], dtype=np.float32)
     # A gamma density of shape 9, which ends at -3, and the Laplace density.
-    pearson_score(np.array([2 / 3, 0]), np.array([3 + 2 / 3, 6]))(y)
+    pearson_score(np.array([2 / 3, 0]), np.array([3 + 2 / 3, 6]))(y, y)
     np.testing.assert_allclose(y[0, grid < -3], -20, rtol=1e-4)
     np.testing.assert_allclose(y[1], np.tanh(grid), atol=5e-7)
 

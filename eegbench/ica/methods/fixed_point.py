@@ -1,6 +1,6 @@
 """Fixed-point iterations on a rotation of white data."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
@@ -70,7 +70,7 @@ def fastica(
         step, project = cumulants.cubic, cumulants.project
     else:
         score = tanh_score if contrast == "tanh" else gauss_score
-        step, project = lambda rows: _newton(white.outputs(rows), rows, score), white.project
+        step, project = lambda rows: _newton(white.outputs(rows, 1), rows, score), white.project
 
     if approach == "symmetric":
         start = random_rotation(len(whitening), rng)
@@ -114,7 +114,8 @@ def pearson(
 
     def step(rows: Array) -> Array:
         score = pearson_score(*white.turn_to(rows))
-        return _newton(white.copies(), np.eye(len(rows)), score) @ white.rows
+        products, slopes = white.scored(score)
+        return products - slopes[:, None] * white.rows
 
     start = random_rotation(len(whitening), rng)
     return applied_after(
@@ -149,14 +150,11 @@ def thin_ica(
     def step(rows: Array) -> Array:
         # Each statistic's gradient counts by the statistic itself, times a weight for its order.
         skewness, kurtosis = white.turn_to(rows)
-        third, fourth = 2.25 * skewness[:, None], kurtosis[:, None] - 3
-        products = np.zeros(rows.shape)
-        for y, score in white.with_room(1, len(rows)):
-            cubic_score(y, third, fourth, score)
-            add_products(score, y, products)
+        third, fourth = 2.25 * skewness, kurtosis - 3
+        products = white.scored(cubic_score(third, fourth))[0]
         lagged = rows @ R
         second = np.einsum("kr,kri->ri", 1.5 * np.vecdot(lagged, rows), lagged)
-        return second + products @ white.rows / white.n_times - 3 * fourth * rows
+        return second + products / white.n_times - 3 * fourth[:, None] * rows
 
     start = np.eye(len(whitening))
     return applied_after(
@@ -180,10 +178,16 @@ class _Outputs(Blocks):
         self.rows = turn @ self.rows
         return sums / self.n_times
 
-    def copies(self) -> Iterator[list[Array]]:
-        for y, copy in self.with_room(1, self.n_rows):
-            copy[:] = y
-            yield [y, copy]
+    def scored(self, score: Score) -> tuple[Array, Array]:
+        """The sums of g(y) z' and of g'(y), for the white data z."""
+        products, slopes = np.zeros(self.rows.shape), np.zeros(self.n_rows)
+        first, *later = self
+        for (y, scores), upcoming in zip(
+            self.with_room(1, self.n_rows), [*later, first], strict=True
+        ):
+            slopes += score(y, scores)
+            add_products(scores, y, products, upcoming=upcoming)
+        return products @ self.rows, slopes
 
 
 def _iterate(
@@ -203,12 +207,12 @@ def _iterate(
     return Unmixing(rows, False, max_iterations)
 
 
-def _newton(pairs: Iterable[list[Array]], rows: Array, score: Score) -> Array:
-    """The sum of g(y) z' - g'(y) u for each row u, over blocks z and their outputs y."""
+def _newton(blocks: Iterable[list[Array]], rows: Array, score: Score) -> Array:
+    """The sum of g(y) z' - g'(y) u for each row u, from blocks z, outputs y and room for g."""
     products, slopes = np.zeros(rows.shape), np.zeros(len(rows))
-    for z, y in pairs:
-        slopes += score(y)
-        add_products(y, z, products)
+    for z, y, scores in blocks:
+        slopes += score(y, scores)
+        add_products(scores, z, products)
     return products - slopes[:, None] * rows
 
 

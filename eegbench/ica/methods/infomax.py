@@ -33,6 +33,9 @@ _MOST_RESTARTS = 100
 _KURTOSIS_BIAS = 0.02
 _STEADY_ESTIMATES = 25
 _RESTLESS_ESTIMATES = 200
+# Loops take so many padded rows as one, which makes whole rounds of the widest vector code.
+_STRIP = 4
+_BATCH = 15 * _STRIP
 
 
 @decomposition("infomax", citation=_INFOMAX)
@@ -199,23 +202,25 @@ def _one_pass(
 def _moments(samples: Array, chosen: Array, weights: Array) -> Array:
     """Each output's sums of second and fourth powers over the chosen samples."""
     width = weights.shape[1]
-    z, u = aligned(60, len(weights)), aligned(60, width)
-    sums = np.zeros((2, width))
-    for first in range(0, len(chosen), len(z)):
-        some = chosen[first : first + len(z)]
+    z, u = aligned(_BATCH, len(weights)), aligned(_BATCH, width)
+    strips, parts = u.reshape(-1, _STRIP * width), aligned(2, _STRIP * width)
+    sums = np.zeros((2, _STRIP * width))
+    for first in range(0, len(chosen), _BATCH):
+        some = chosen[first : first + _BATCH]
         gather_rows(samples, some, z)
-        prefetch_rows(samples, chosen[first + len(z) : first + 2 * len(z)])
-        multiply(z, weights, u[: len(some)])
-        second, fourth = aligned(1, width)[0], aligned(1, width)[0]
-        for t in range(len(some)):
-            for i in range(width):
-                square = u[t, i] * u[t, i]
-                second[i] += square
-                fourth[i] += square * square
-        for i in range(width):
-            sums[0, i] += second[i]
-            sums[1, i] += fourth[i]
-    return sums
+        prefetch_rows(samples, chosen[first + _BATCH : first + 2 * _BATCH])
+        multiply(z, weights, u)
+        u[len(some) :] = 0
+        for strip in range(len(strips)):
+            for k in range(strips.shape[1]):
+                square = strips[strip, k] * strips[strip, k]
+                parts[0, k] += square
+                parts[1, k] += square * square
+        for power in range(2):
+            for k in range(strips.shape[1]):
+                sums[power, k] += parts[power, k]
+                parts[power, k] = 0
+    return sums.reshape(2, _STRIP, width).sum(axis=1)
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
@@ -230,40 +235,41 @@ def _learn(
     n, width, m = len(start) - 1, start.shape[1], order.shape[1]
     weights, gradient = aligned(n + 1, width), aligned(n + 1, width)
     z, G = aligned(m, n + 1), aligned(n, width)
-    u, score, tiled_signs = aligned(m, width), aligned(m, width), aligned(m, width)
-    # Loops over whole arrays vectorise better than loops over their short rows.
-    flat_u, flat_score, flat_signs = u.ravel(), score.ravel(), tiled_signs.ravel()
+    n_strips = -(-m // _STRIP)  # Rows beyond the block stay zero.
+    u_strips, score_strips = aligned(n_strips, _STRIP * width), aligned(n_strips, _STRIP * width)
+    u, score = u_strips.reshape(-1, width)[:m], score_strips.reshape(-1, width)[:m]
+    factors, sums = aligned(1, _STRIP * width)[0], aligned(1, _STRIP * width)[0]
     flat_start, flat_change = start.ravel(), change.ravel()
     flat_weights, flat_gradient = weights.ravel(), gradient.ravel()
     eta, count = np.float32(rate), np.float32(m)
-    slope, bias_gain = (
-        (np.float32(1), np.float32(2)) if len(signs) else (np.float32(0.5), np.float32(1))
-    )
-    for t in range(m):
-        for i in range(len(signs)):
-            tiled_signs[t, i] = signs[i]
+    extended = np.float32(len(signs) > 0)
+    slope, bias_gain = np.float32(0.5) * (np.float32(1) + extended), np.float32(1) + extended
+    for k in range(len(factors)):
+        factors[k] = signs[k % width] if k % width < len(signs) else 1
+    for k in range(weights.size):
+        flat_weights[k] = flat_start[k] + flat_change[k]
 
     for index in range(len(order)):
         # The next block is fetched in thirds: the processor can wait for only so many reads.
         upcoming = order[min(index + 1, len(order) - 1)]
-        for k in range(weights.size):
-            flat_weights[k] = flat_start[k] + flat_change[k]
         gather_rows(samples, order[index], z)
         prefetch_rows(samples, upcoming[: m // 3])
         multiply(z, weights, u)
-        for k in range(u.size):
-            flat_score[k] = tanh(slope * flat_u[k])
+        sums[:] = 0
+        for strip in range(n_strips):
+            for k in range(len(sums)):
+                value = tanh(slope * u_strips[strip, k])
+                sums[k] += value
+                score_strips[strip, k] = factors[k] * value + extended * u_strips[strip, k]
         for i in range(width):  # The bias does not share the term m B.
-            gradient[n, i] = count * weights[n, i]
-        for t in range(m):
-            for i in range(width):
-                gradient[n, i] += bias_gain * score[t, i]
-        if len(signs):
-            for k in range(u.size):
-                flat_score[k] = flat_signs[k] * flat_score[k] + flat_u[k]
+            total = np.float32(0)
+            for row in range(_STRIP):
+                total += sums[row * width + i]
+            gradient[n, i] = count * weights[n, i] + bias_gain * total
         prefetch_rows(samples, upcoming[m // 3 : 2 * m // 3])
         multiply(u.T, score, G)
         prefetch_rows(samples, upcoming[2 * m // 3 :])
         multiply(weights, G, gradient[:n])
         for k in range(weights.size):
             flat_change[k] += eta * (count * flat_weights[k] - flat_gradient[k])
+            flat_weights[k] = flat_start[k] + flat_change[k]

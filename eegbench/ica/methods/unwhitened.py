@@ -27,6 +27,8 @@ _EEA = (
 )
 
 _STEP_DECAY_INTERVAL = 50
+# Neither method converges on EEG in fewer.
+_FEWEST_STEPS = 50
 # The condition number of standardised outputs; it is under 10 in a sound decomposition of EEG.
 _MERGED = 1e3
 
@@ -47,7 +49,7 @@ def erica(
     """
     n = len(recording.data)
     sphere = sphering(recording.data)
-    cumulants = Cumulants(Blocks(sphere, recording.data))
+    cumulants = Cumulants(Blocks(sphere, recording.data), min(max_iterations, _FEWEST_STEPS))
     rows = np.linalg.inv(sphere)
     # The original starts from the data in whatever unit they have. We make their mean power 1.
     rows /= np.sqrt(np.vdot(rows, rows) / n)
@@ -80,7 +82,7 @@ def extreme_event_analysis(
     """
     n = len(recording.data)
     sphere = sphering(recording.data)
-    cumulants = Cumulants(Blocks(sphere, recording.data))
+    cumulants = Cumulants(Blocks(sphere, recording.data), min(max_iterations, _FEWEST_STEPS))
     channels = unit_vectors(np.linalg.inv(sphere))
     channels /= np.abs(np.vecdot(cumulants.cubic(channels), channels))[:, None] ** 0.25
     rows = start = eigenvectors(channels @ channels.T)[1][::-1]

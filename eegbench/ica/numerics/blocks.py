@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from eegbench.core.records import Array
-from eegbench.ica.numerics.products import aligned, product_into
+from eegbench.ica.numerics.products import product_into, spacious
 from eegbench.ica.numerics.whitening import stretches
 
 # A block, its outputs and a temporary or two fit in 1 MB.
 _BLOCK_ENTRIES = 2**16
 _SHORTEST_BLOCK = 448
+_ROOMS = 3
 
 
 class Blocks:
@@ -26,10 +27,12 @@ class Blocks:
         self.n_times = data.shape[1]
         # An odd number of whole tiles: rows a power of two apart would share places in the cache.
         self._width = (max(_BLOCK_ENTRIES // self.n_rows, _SHORTEST_BLOCK) // 64 | 1) * 64
-        self._room = aligned(0, 0)
+        count = -(-self.n_times // self._width)
+        slots = spacious(count + 1 + _ROOMS, self.n_rows * self._width)
+        self._slots, self._room = list(slots[: count + 1]), slots[count + 1 :]
         self._blocks = []
-        for stretch in stretches(data, self._width):
-            self._blocks.append(aligned(self.n_rows, stretch.shape[1]))
+        for slot, stretch in zip(self._slots, stretches(data, self._width), strict=False):
+            self._blocks.append(_part(slot, (self.n_rows, stretch.shape[1])))
             self._blocks[-1][:] = transform @ stretch
 
     def __iter__(self) -> Iterator[Array]:
@@ -41,11 +44,14 @@ class Blocks:
         """Each block, then `count` arrays of its width to work in. The next block reuses them."""
         size = n_rows * self._width
         if self._room.shape[0] < count or self._room.shape[1] < size:
-            self._room = aligned(count, size)
-        rooms = self._room[:count].astype(dtype, copy=False)
+            self._room = spacious(count, size)
+        rooms = self._room[:count, :size].astype(dtype, copy=False)
+        views = {
+            width: [_part(room, (n_rows, width)) for room in rooms]
+            for width in (self._width, self._blocks[-1].shape[1])
+        }
         for block in self._blocks:
-            views = (_part(room, (n_rows, block.shape[1])) for room in rooms)
-            yield [block.astype(dtype, copy=False), *views]
+            yield [block.astype(dtype, copy=False), *views[block.shape[1]]]
 
     def outputs(
         self, rows: Array, spare: int = 0, dtype: DTypeLike = np.float32
@@ -59,13 +65,12 @@ class Blocks:
     def project(self, axes: Array, visit: Callable[[Array], object] = id) -> None:
         """Replace the data by axes @ data, in place. `visit` sees each block as it is made."""
         axes = np.ascontiguousarray(axes, dtype=np.float32)
-        self.n_rows, spare = len(axes), aligned(len(axes), self._width)
+        # Each result goes where the last block lay, which is still in the processor's cache.
+        self.n_rows, self._slots = len(axes), [self._slots[-1], *self._slots[:-1]]
         for index, block in enumerate(self._blocks):
-            # Each result goes where the last block lay, which is still in the processor's cache.
-            shape = (len(axes), block.shape[1])
-            self._blocks[index] = product_into(axes, block, _part(spare, shape))
-            visit(self._blocks[index])
-            spare = block
+            result = _part(self._slots[index], (len(axes), block.shape[1]))
+            self._blocks[index] = product_into(axes, block, result)
+            visit(result)
 
 
 def _part(room: Array, shape: tuple[int, int]) -> Array:

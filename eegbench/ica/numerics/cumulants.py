@@ -6,16 +6,18 @@ from eegbench.core.errors import Skipped
 from eegbench.core.records import Array
 from eegbench.ica.numerics.blocks import Blocks
 from eegbench.ica.numerics.diagonaliser import pair_rows, pairs
-from eegbench.ica.numerics.products import add_products, aligned, padded, padded_width
+from eegbench.ica.numerics.products import add_products, padded, padded_width, spacious
 
 # The tensor of this many channels takes 0.7 GB, and it grows with their fourth power.
 MOST_TENSOR_CHANNELS = 160
 
 # Indices that share a matrix product: fewer make it too thin to be fast, more repeat entries.
-_GROUP = 4
+_GROUP = 3
 _SAMPLES_AT_ONCE = 960
 # The tensor costs about half an operation per entry and sample; passes may spend a third of that.
 _PATIENCE = 0.15
+# The tensor follows the data into fewer dimensions once only this share of them is left.
+_SHRUNK = 0.8
 
 
 class Cumulants:
@@ -24,13 +26,15 @@ class Cumulants:
     It starts with passes over the samples. Once they have cost a good part of the tensor's
     price, it builds the tensor and contracts that, at a cost that does not depend on the number
     of samples. Both give the same numbers, and the switch depends on sizes, never on a clock.
+
+    sure_passes: how many the method will ask for, all rows at once, unless it is very lucky.
     """
 
-    def __init__(self, white: Blocks) -> None:
+    def __init__(self, white: Blocks, sure_passes: int = 0) -> None:
         self._white = white
         self._tensor: Array | None = None
         self._frame = np.eye(white.n_rows)  # The present axes, in terms of the tensor's.
-        self._spent = 0.0
+        self._spent = 4.0 * white.n_rows**2 * sure_passes
 
     def cubic(self, rows: Array) -> Array:
         """cum(y_r, y_r, y_r, z_i) as (n_rows, n)."""
@@ -64,6 +68,8 @@ class Cumulants:
             self._frame = np.eye(len(axes))
         else:
             self._frame = axes @ self._frame
+            if len(axes) <= _SHRUNK * self._frame.shape[1]:
+                self._tensor, self._frame = _projected(self._tensor, self._frame), np.eye(len(axes))
 
     def _slices(self, rows: Array) -> Array | None:
         """`cumulant_slices` in the tensor's axes, or None while passes are the cheaper route."""
@@ -100,7 +106,7 @@ def cumulant_tensor(white: Blocks) -> Array:
     first, second = pairs(n)
     moments, offsets = _sorted_moments(white)
     row = pair_rows(n)
-    tensor = aligned(len(first), padded_width(len(first)))
+    tensor = spacious(len(first), padded_width(len(first)))
     for index, (i, j) in enumerate(zip(first, second, strict=True)):
         # Merge the two sorted pairs into a <= b <= c <= d.
         a, d = np.minimum(i, first), np.maximum(j, second)
@@ -120,6 +126,13 @@ def cumulant_slices(tensor: Array, rows: Array) -> Array:
     return packed.take(pair_rows(rows.shape[1]), axis=1)
 
 
+def _projected(tensor: Array, axes: Array) -> Array:
+    """The tensor of axes @ z."""
+    (a, b), (i, j) = pairs(len(axes)), pairs(axes.shape[1])
+    change = (axes[a][:, i] * axes[b][:, j] + axes[a][:, j] * axes[b][:, i]) / (1 + (i == j))
+    return padded(change @ tensor[:, : len(tensor)] @ change.T)
+
+
 def _sorted_moments(white: Blocks) -> tuple[Array, Array]:
     """E[z_a z_b z_c z_d] for a <= b <= c <= d, at `moments[offsets[a, b] + pair_rows[c, d]]`."""
     n = white.n_rows
@@ -137,7 +150,7 @@ def _sorted_moments(white: Blocks) -> tuple[Array, Array]:
         size = stop
 
     moments = np.zeros(size)
-    buffer, heads = aligned(2, n_pairs * _SAMPLES_AT_ONCE)
+    buffer, heads = spacious(2, n_pairs * _SAMPLES_AT_ONCE)
     for block in white:
         for start in range(0, block.shape[1], _SAMPLES_AT_ONCE):
             z = block[:, start : start + _SAMPLES_AT_ONCE]

@@ -87,11 +87,19 @@ def turn(rows: Array, p: int, q: int, cos: float, sin: float) -> None:
 
 @kernel(fastmath=True)
 def _sweep(packed: Array, skew: Array, row: Array, rotation: Array, smallest: float) -> float:
-    """Visit every pair once, in row order, and return the sum of the absolute angles."""
+    """Visit every pair once, in row order, and return the sum of the absolute angles.
+
+    The turns of one p reach an entry (p, r) only when it is needed, and then all at once, which
+    keeps its row in the cache.
+    """
     n = len(rotation)
     travel = 0.0
+    partners, turns = np.empty(n, np.int64), np.empty((n, 2), packed.dtype)
     for p in range(n - 1):
+        count, reached = 0, np.zeros(n, np.int64)
         for q in range(p + 1, n):
+            _catch_up(packed, skew, row, p, q, partners[:count], turns)
+            reached[q] = count
             pp, qq, pq = row[p, p], row[q, q], row[p, q]
             aa = ab = bb = asymmetry = 0.0
             for k in range(packed.shape[1]):
@@ -115,10 +123,23 @@ def _sweep(packed: Array, skew: Array, row: Array, rotation: Array, smallest: fl
                 packed[pp, k] = first + shift
                 packed[qq, k] = second - shift
                 packed[pq, k] = (c * c - s * s) * mixed - c * s * (first - second)
-            cos, sin = packed.dtype.type(c), packed.dtype.type(s)
-            for r in range(n):
-                if r != p and r != q:
-                    turn(packed, row[p, r], row[q, r], cos, sin)
-                    # Between p and q, one of the two stored entries has the opposite sign.
-                    turn(skew, row[p, r], row[q, r], cos, -sin if p < r < q else sin)
+            partners[count], turns[count, 0], turns[count, 1] = q, c, s
+            count = reached[q] = count + 1
+        for r in range(n):
+            if r != p:
+                _catch_up(
+                    packed, skew, row, p, r, partners[reached[r] : count], turns[reached[r] :]
+                )
     return travel
+
+
+@kernel(fastmath=True, inline="always")
+def _catch_up(
+    packed: Array, skew: Array, row: Array, p: int, r: int, partners: Array, turns: Array
+) -> None:
+    """Turn the entries (p, r) and (q, r), for each q of `partners`, by its cosine and sine."""
+    for index, q in enumerate(partners):
+        cos, sin = turns[index, 0], turns[index, 1]
+        turn(packed, row[p, r], row[q, r], cos, sin)
+        # Between p and q, one of the two stored entries has the opposite sign.
+        turn(skew, row[p, r], row[q, r], cos, -sin if p < r < q else sin)

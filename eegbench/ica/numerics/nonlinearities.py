@@ -1,7 +1,8 @@
-"""Score functions g. Each overwrites outputs y (n_rows, n_times) by g(y).
+"""Score functions g. Outputs y are (n_rows, n_times).
 
-A score returns each row's sum of g'(y). A density writes g'(y) to its second argument, and returns
-each row's sum of its energy, of which g is the derivative.
+A score writes g(y) to its second argument, and returns each row's sum of g'(y). A density
+overwrites y by g(y), writes g'(y) to its second argument, and returns each row's sum of its
+energy, of which g is the derivative.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 
-Score = Callable[[Array], Array]
+Score = Callable[[Array, Array], Array]
 Density = Callable[[Array, Array], Array]
 
 # Not the whole of fastmath: an overflow must still show as infinity or NaN.
@@ -35,17 +36,27 @@ def tanh(x: np.float32) -> np.float32:
     return (p + p) * q / (p * p + q * q)
 
 
-def tanh_score(y: Array) -> Array:
-    _tanh(y, slopes := np.empty(len(y)))
+def tanh_score(y: Array, out: Array) -> Array:
+    _tanh(y, out, slopes := np.empty(len(y)))
     return slopes
 
 
-def gauss_score(y: Array) -> Array:
+def gauss_score(y: Array, out: Array) -> Array:
     squares = y * y
     # The floor keeps the tails from subnormal numbers, on which arithmetic is slow.
     bell = np.exp(np.maximum(-squares / 2, -40))
-    y *= bell
+    np.multiply(y, bell, out=out)
     return np.vecdot(bell, 1 - squares)
+
+
+def cubic_score(square: Array, cube: Array) -> Score:
+    """square * y^2 + cube * y^3, with coefficients for each row."""
+
+    def score(y: Array, out: Array) -> Array:
+        _cubic(y, out, square, cube, slopes := np.empty(len(y)))
+        return slopes
+
+    return score
 
 
 def log_cosh_density(y: Array, slopes: Array) -> Array:
@@ -89,9 +100,9 @@ def pearson_score(skewness: Array, kurtosis: Array) -> Score:
     fitted = (k >= 2.6) & (k <= 4 + s**2) & (np.abs(b1) < _LARGEST_SCORE * b0)
     table = np.column_stack([D, b0, b1, b2, *_safe_range(D, b0, b1, b2)]).astype(np.float32)
 
-    def score(y: Array) -> Array:
+    def score(y: Array, out: Array) -> Array:
         slopes = np.empty(len(y))
-        _pearson(y, fitted, table, slopes)
+        _pearson(y, out, fitted, table, slopes)
         return slopes
 
     return score
@@ -110,7 +121,7 @@ def _safe_range(D: Array, b0: Array, b1: Array, b2: Array) -> tuple[Array, Array
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
-def _pearson(y: Array, fitted: Array, table: Array, slopes: Array) -> None:
+def _pearson(y: Array, out: Array, fitted: Array, table: Array, slopes: Array) -> None:
     for i in range(len(y)):
         if fitted[i]:
             total = np.float32(0)
@@ -119,19 +130,19 @@ def _pearson(y: Array, fitted: Array, table: Array, slopes: Array) -> None:
                 x = min(max(y[i, t], lowest), highest)
                 linear = b2 * x + b1
                 inverse = np.float32(1) / (linear * x + b0)
-                y[i, t] = value = (D * x + b1) * inverse
+                out[i, t] = value = (D * x + b1) * inverse
                 total += (D - value * (linear + linear - b1)) * inverse
             slopes[i] = total
         else:
-            _tanh(y[i : i + 1], slopes[i:])
+            _tanh(y[i : i + 1], out[i : i + 1], slopes[i:])
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
-def _tanh(y: Array, slopes: Array) -> None:
+def _tanh(y: Array, out: Array, slopes: Array) -> None:
     for i in range(len(y)):
         total = np.float32(0)
         for t in range(y.shape[1]):
-            y[i, t] = value = tanh(y[i, t])
+            out[i, t] = value = tanh(y[i, t])
             total += np.float32(1) - value * value
         slopes[i] = total
 
@@ -172,9 +183,11 @@ def add_moments(y: Array, moments: Array) -> None:
 
 
 @kernel(fastmath=FAST_MATH)
-def cubic_score(y: Array, square: Array, cube: Array, out: Array) -> None:
-    """out = square * y^2 + cube * y^3, with coefficients (n_rows, 1)."""
+def _cubic(y: Array, out: Array, square: Array, cube: Array, slopes: Array) -> None:
     for i in range(len(y)):
-        a, b = np.float32(square[i, 0]), np.float32(cube[i, 0])
+        a, b, total = np.float32(square[i]), np.float32(cube[i]), np.float32(0)
         for t in range(y.shape[1]):
-            out[i, t] = y[i, t] * y[i, t] * (a + b * y[i, t])
+            linear = a + b * y[i, t]
+            total += y[i, t] * (np.float32(3) * linear - a)
+            out[i, t] = y[i, t] * y[i, t] * linear
+        slopes[i] = total

@@ -1,4 +1,4 @@
-"""The matrix products of a pass over the samples, in single precision.
+"""The matrix products of a pass over the samples, mostly in single precision.
 
 BLAS copies its operands into its own layout first. With 70 rows that copy and the call cost as
 much as the arithmetic, so these read their operands in place.
@@ -12,8 +12,10 @@ from eegbench.core.records import Array
 from eegbench.engine.kernels import Deferred, kernel
 
 _ROWS_KEPT_NEAR = 96  # in the second-level cache
-_SINGLE_SUM = 1024  # terms that are added up in single precision
+_BYTES_SUMMED = 4096  # of a row, before the sum goes on in double precision
+_FEWEST_ROWS = 4  # With fewer, most of a tile would be wasted.
 _CACHE_LINE = 16  # float32 entries
+_NOTHING = np.empty((0, 0), dtype=np.float32)
 
 
 def _intrinsics() -> Any:
@@ -54,27 +56,39 @@ def multiply(a: Array, b: Array, out: Array) -> None:
 
 
 @kernel()
-def _add_dots(a: Array, b: Array, start: int, stop: int, total: Array) -> None:
-    tile = np.empty((1, _code.DOT_ROWS * _code.DOT_COLUMNS + _code.LANES), dtype=np.float32)
-    for first in range(0, len(a), _ROWS_KEPT_NEAR):
-        for column in range(0, len(b), _code.DOT_COLUMNS):
-            for row in range(first, min(first + _ROWS_KEPT_NEAR, len(a)), _code.DOT_ROWS):
-                _code.dots(a, b, tile, row, column, start, stop)
-                for i in range(min(_code.DOT_ROWS, len(a) - row)):
-                    for j in range(min(_code.DOT_COLUMNS, len(b) - column)):
-                        total[row + i, column + j] += tile[0, i * _code.DOT_COLUMNS + j]
+def _add_dots(a: Array, b: Array, total: Array, lower: bool, upcoming: Array) -> int:
+    """Returns the number of columns that it took: all that fill whole vectors."""
+    tile = np.empty((1, _code.DOT_ROWS * _code.DOT_COLUMNS + _code.LANES), dtype=a.dtype)
+    whole, step = a.shape[1] // _code.LANES * _code.LANES, _BYTES_SUMMED // a.itemsize
+    fetched, flat = 0, upcoming.reshape(1, -1)
+    share = flat.size * _code.DOT_ROWS * _code.DOT_COLUMNS // (len(a) * len(b) * _CACHE_LINE) + 1
+    for start in range(0, whole, step):
+        for first in range(0, len(a), _ROWS_KEPT_NEAR):
+            for column in range(0, len(b), _code.DOT_COLUMNS):
+                for row in range(first, min(first + _ROWS_KEPT_NEAR, len(a)), _code.DOT_ROWS):
+                    if not lower or column < row + _code.DOT_ROWS:
+                        for _ in range(min(share, (flat.size - fetched) // _CACHE_LINE)):
+                            _code.prefetch(flat, 0, fetched)
+                            fetched += _CACHE_LINE
+                        _code.dots(a, b, tile, row, column, start, min(start + step, whole))
+                        for i in range(min(_code.DOT_ROWS, len(a) - row)):
+                            for j in range(min(_code.DOT_COLUMNS, len(b) - column)):
+                                total[row + i, column + j] += tile[0, i * _code.DOT_COLUMNS + j]
+    return whole
 
 
-def add_products(a: Array, b: Array, total: Array) -> None:
-    """total += a @ b.T, for C-ordered (n_rows, n_times) arrays and a float64 total."""
-    if a.dtype != np.float32 or len(a) < _code.DOT_ROWS:
+def add_products(
+    a: Array, b: Array, total: Array, *, lower: bool = False, upcoming: Array = _NOTHING
+) -> None:
+    """total += a @ b.T, for C-ordered (n_rows, n_times) arrays of one type and a float64 total.
+
+    lower: only the lower triangle of `total` is wanted.
+    upcoming: a float32 block to bring into the cache meanwhile.
+    """
+    if len(a) < _FEWEST_ROWS:
         total += a @ b.T
-        return
-    whole = a.shape[1] // _code.LANES * _code.LANES
-    for start in range(0, whole, _SINGLE_SUM):
-        _add_dots(a, b, start, min(start + _SINGLE_SUM, whole), total)
-    if whole < a.shape[1]:
-        total += a[:, whole:] @ b[:, whole:].T
+    elif (done := _add_dots(a, b, total, lower, upcoming)) < a.shape[1]:
+        total += a[:, done:] @ b[:, done:].T
 
 
 def product_into(a: Array, b: Array, out: Array) -> Array:
@@ -90,6 +104,13 @@ def aligned(n_rows: int, n_columns: int) -> Array:
     """float32 zeros that start a cache line: a vector that straddles two takes two reads."""
     room = np.zeros(n_rows * n_columns + _CACHE_LINE, dtype=np.float32)
     start = -np.int64(room.ctypes.data // 4) % _CACHE_LINE
+    return room[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+def spacious(n_rows: int, n_columns: int) -> Array:
+    """`aligned` for large arrays. NumPy asks for huge pages, which are faster to reach."""
+    room = np.zeros(n_rows * n_columns + _CACHE_LINE, dtype=np.float32)
+    start = -(room.ctypes.data // 4) % _CACHE_LINE
     return room[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 

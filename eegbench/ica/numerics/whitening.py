@@ -7,6 +7,7 @@ import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Unmixing
+from eegbench.ica.numerics.products import add_products
 
 
 def sphering(data: Array) -> Array:
@@ -26,14 +27,22 @@ def principal_whitening(data: Array) -> Array:
 
 def principal_axes(data: Array) -> tuple[Array, Array]:
     """The variances of centred `data` in falling order, and their axes as rows."""
-    scatter = sum(stretch @ stretch.T for stretch in stretches(data))
-    variances, axes = eigenvectors(np.divide(scatter, data.shape[1]))
+    variances, axes = eigenvectors(_scatter(data) / data.shape[1])
     if variances[-1] <= np.finfo(float).eps * variances[0]:
         raise InputError(
             f"These {len(data)} channels are linearly dependent, so they cannot be whitened. "
             "Project the data onto their rank first, or set a lower rank."
         )
     return variances, axes
+
+
+def _scatter(data: Array) -> Array:
+    """data @ data.T, in double precision."""
+    total = np.zeros((len(data), len(data)))
+    whole = data.dtype == np.float64 and data.flags.c_contiguous
+    for stretch in [data] if whole else map(np.ascontiguousarray, stretches(data)):
+        add_products(stretch, stretch, total, lower=True)
+    return np.tril(total) + np.tril(total, -1).T
 
 
 def stretches(data: Array, width: int = 4096) -> Iterator[Array]:

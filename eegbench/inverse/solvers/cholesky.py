@@ -11,7 +11,13 @@ from scipy import sparse
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 from eegbench.inverse.solvers.panels import WIDEST, find_panels
-from eegbench.inverse.solvers.tiles import TILE_ROWS, multiply, room_for
+from eegbench.inverse.solvers.tiles import (
+    TILE_ROWS,
+    aligned,
+    multiply,
+    room_for,
+    step_for,
+)
 
 # Each pivot gains this fraction of its diagonal entry, so that rounding cannot turn its sign.
 _LIFT = 4e-15
@@ -44,7 +50,7 @@ class SparseFactor:
         count = _list_products(*operands, np.empty(H.shape[1], dtype=np.int64), *entries)
         self._products = [array[:count] for array in entries]
         # Large arrays are kept: fresh memory would cost as much as the arithmetic.
-        self._values, self._half = np.zeros(self._panels.offsets[-1] + TILE_ROWS), np.empty(0)
+        self._values = aligned(self._panels.offsets[-1])
 
     def update(self, theta: Array) -> None:
         """Factor for new values of Theta, in the order of the pattern's entries."""
@@ -52,7 +58,10 @@ class SparseFactor:
         _assemble(*self._products, theta, self._values)
         places = np.empty((2, len(self.pivots)), dtype=np.uint32)
         lists = np.full((3, len(self._panels.firsts)), -1)
-        work = (room_for(self._tallest, WIDEST).ravel(), np.zeros(WIDEST**2 + TILE_ROWS))
+        work = (
+            room_for(self._tallest, WIDEST).ravel(),
+            np.zeros(WIDEST**2 + TILE_ROWS),
+        )
         _factor(*self._panels, self._values, self.pivots, *work, *places, *lists)
 
     def forward(self, right: Array) -> Array:
@@ -61,20 +70,16 @@ class SparseFactor:
         _forward(*self._panels[:4], self._values, result, np.empty(self._tallest))
         return result
 
-    def gram(self, columns: Array) -> tuple[Array, Array]:
-        """L⁻¹ columns, good until the next call, and columns' (H' Theta H)⁻¹ columns."""
-        n = columns.shape[1]
-        if len(self._half) != columns.size + TILE_ROWS:
-            self._half = np.zeros(columns.size + TILE_ROWS)
-        half = self._half
-        half[: columns.size] = columns.ravel()
-        _forward_matrix(
-            *self._panels[:4], self._values, half, n, room_for(n, self._tallest).ravel()
-        )
+    def gram(self, columns: Array, room: Array | None = None) -> tuple[Array, Array]:
+        """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns. `room` is for the first."""
+        n, step = columns.shape[1], step_for(columns.shape[1])
+        half = aligned(len(columns) * step) if room is None else room
         products = room_for(n, n)
-        _add_squares(half, n, self.pivots, np.zeros(_CHUNK * n + TILE_ROWS), products.ravel())
-        upper = np.triu(products[:n, :n])
-        return half[: columns.size].reshape(-1, n), upper + np.triu(upper, 1).T
+        work = room_for(n, _CHUNK).ravel(), aligned(_CHUNK * step), products.ravel()
+        _forward_matrix(*self._panels[:4], self._values, self.pivots, columns, half, step, *work)
+        upper = products[:n, :n]
+        half = half[: len(columns) * step].reshape(-1, step)[:, :n]
+        return half, np.where(np.tri(n, dtype=bool), upper.T, upper)
 
     def backward(self, right: Array) -> Array:
         """L'⁻¹ right, for a vector."""
@@ -85,7 +90,11 @@ class SparseFactor:
 
 def csr_arrays(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
     """The rows' starts, the columns and the values, as kernels take them."""
-    return matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.copy()
+    return (
+        matrix.indptr.astype(np.uint32),
+        matrix.indices.astype(np.uint32),
+        matrix.data.copy(),
+    )
 
 
 @kernel()
@@ -190,14 +199,21 @@ def _factor(
         earlier = waiting[panel]
         while earlier >= 0:
             cursor, after = cursors[earlier], following[earlier]
-            length, step = starts[earlier + 1] - cursor, starts[earlier + 1] - starts[earlier]
+            length, step = (
+                starts[earlier + 1] - cursor,
+                starts[earlier + 1] - starts[earlier],
+            )
             depth, met = firsts[earlier + 1] - firsts[earlier], 0
             for i in range(np.uint64(length)):
                 targets[i] = place[rows[np.uint64(cursor) + i]]
                 met += targets[i] < width
             top = offsets[earlier] + step - length
             for j in range(depth):
-                pivot, s, t = pivots[firsts[earlier] + j], np.uint64(top + j * step), j * met
+                pivot, s, t = (
+                    pivots[firsts[earlier] + j],
+                    np.uint64(top + j * step),
+                    j * met,
+                )
                 for i in range(np.uint64(met)):
                     scaled[np.uint64(t) + i] = pivot * values[s + i]
             shape = (length, met, depth)
@@ -220,7 +236,10 @@ def _factor(
             for i in range(np.uint64(top), np.uint64(top + height - k)):
                 values[i] *= reciprocal
         if width < height:
-            cursors[panel], later = starts[panel] + width, owners[rows[starts[panel] + width]]
+            cursors[panel], later = (
+                starts[panel] + width,
+                owners[rows[starts[panel] + width]],
+            )
             following[panel], waiting[later] = waiting[later], panel
 
 
@@ -231,41 +250,73 @@ def _forward_matrix(
     rows: Array,
     offsets: Array,
     values: Array,
+    pivots: Array,
+    columns: Array,
     x: Array,
-    n: int,
+    step: int,
     update: Array,
+    scaled: Array,
+    products: Array,
 ) -> None:
+    """x = L⁻¹ columns, and one triangle of x' diag(pivots)⁻¹ x.
+
+    Both may be far larger than the cache. So a row is copied only when it is first needed, and is
+    squared as soon as it is known.
+    """
+    n, copied, squared = columns.shape[1], np.zeros(len(columns), np.bool_), 0
     for panel in range(len(firsts) - 1):
         first, width = firsts[panel], firsts[panel + 1] - firsts[panel]
         height, corner = starts[panel + 1] - starts[panel], offsets[panel]
+        for row in rows[starts[panel] : starts[panel + 1]]:
+            if not copied[row]:
+                copied[row], to = True, np.uint64(row * step)
+                for s in range(np.uint64(n)):
+                    x[to + s] = columns[row, s]
+                for s in range(np.uint64(n), np.uint64(step)):
+                    x[to + s] = 0
         for k in range(1, width):
             for j in range(k):
                 update[j] = values[corner + j * height + k]
-            _subtract_columns(x, (first + k) * n, n, x, first * n, n, update, k)
-        if width < height:
-            solved, below = (x, first * n, n), (values, corner + width, height)
-            stride = multiply(solved, below, update, (n, height - width, width), False, False)
-            for i in range(height - width):
-                to, at = np.uint64(rows[starts[panel] + width + i] * n), np.uint64(i * stride)
-                for s in range(np.uint64(n)):
+            _subtract_columns(x, (first + k) * step, n + -n % 8, x, first * step, step, update, k)
+        solved = (x, first * step, step)
+        for top in range(width, height, _CHUNK):
+            count, below = min(_CHUNK, height - top), (values, corner + top, height)
+            stride = multiply(solved, below, update, (n, count, width), False, False)
+            for i in range(count):
+                to, at = (
+                    np.uint64(rows[starts[panel] + top + i] * step),
+                    np.uint64(i * stride),
+                )
+                for s in range(np.uint64(n + -n % 8)):
                     x[to + s] -= update[at + s]
+        known = firsts[panel + 1]
+        while known - squared >= _CHUNK or squared < known == len(columns):
+            count = min(_CHUNK, known - squared)
+            _add_squares(x[squared * step :], n, step, pivots[squared:][:count], scaled, products)
+            squared += count
 
 
 @kernel(error_model="numpy")
-def _add_squares(half: Array, n: int, pivots: Array, scaled: Array, products: Array) -> None:
-    """Add each row's outer product with itself, over its pivot, to one triangle of `products`."""
-    for first in range(0, len(pivots), _CHUNK):
-        depth = min(_CHUNK, len(pivots) - first)
-        for k in range(depth):
-            reciprocal, to, at = 1 / pivots[first + k], np.uint64(k * n), np.uint64((first + k) * n)
-            for s in range(np.uint64(n)):
-                scaled[to + s] = reciprocal * half[at + s]
-        multiply((half, first * n, n), (scaled, 0, n), products, (n, n, depth), True, True)
+def _add_squares(
+    x: Array, n: int, step: int, pivots: Array, scaled: Array, products: Array
+) -> None:
+    """Add the first rows' outer products with themselves, over their pivots, to one triangle."""
+    for k in range(len(pivots)):
+        reciprocal, at = 1 / pivots[k], np.uint64(k * step)
+        for s in range(np.uint64(n)):
+            scaled[at + s] = reciprocal * x[at + s]
+    multiply((x, 0, step), (scaled, 0, step), products, (n, n, len(pivots)), True, True)
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def _forward(
-    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
+    firsts: Array,
+    starts: Array,
+    rows: Array,
+    offsets: Array,
+    values: Array,
+    x: Array,
+    part: Array,
 ) -> None:
     for panel in range(len(firsts) - 1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]
@@ -281,7 +332,13 @@ def _forward(
 
 @kernel(fastmath={"reassoc", "contract"})
 def _backward(
-    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
+    firsts: Array,
+    starts: Array,
+    rows: Array,
+    offsets: Array,
+    values: Array,
+    x: Array,
+    part: Array,
 ) -> None:
     for panel in range(len(firsts) - 2, -1, -1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]

@@ -57,7 +57,9 @@ class ElasticNet:
         df = len(data) - (dtrtri(factor)[0] ** 2).sum()
         bound = lower_bound(data, u, conjugate=conjugate)
         support = places, len(self.frame.atoms)
-        return Solution.certified(b, residual @ residual, penalty, df, bound, support=support)
+        return Solution.certified(
+            b, float(residual @ residual), penalty, df, bound, support=support
+        )
 
     def _start(self, threshold: float) -> Array:
         """Continue the path of u, linearly in lambda."""

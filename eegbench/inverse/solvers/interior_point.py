@@ -41,7 +41,11 @@ class Restriction:
     """
 
     def __init__(
-        self, frame: Frame, working: Array, penalties: Sequence[Penalty], hold: bool = True
+        self,
+        frame: Frame,
+        working: Array,
+        penalties: Sequence[Penalty],
+        hold: bool = True,
     ) -> None:
         self.working, self.operators = working, frame.full_operators
         self.inner_rows, self.free_rows, self.cuts_rows = [], [], False
@@ -55,7 +59,7 @@ class Restriction:
         narrow = [
             H[rows][:, columns] for H, rows in zip(self.operators, self.free_rows, strict=True)
         ]
-        self.system = NormalEquations(frame.atoms[columns], narrow, [p.size for p in penalties])
+        self.system = NormalEquations(frame.atoms, narrow, [p.size for p in penalties], columns)
         self.columns = columns[self.system.order]
 
 
@@ -111,7 +115,11 @@ class InteriorPoint:
         x[restriction.columns] = self._x
         duals = [held.copy() for held in self._held]
         for z, p, free, rows in zip(
-            duals, self._penalties, restriction.free_rows, self._system.rows, strict=True
+            duals,
+            self._penalties,
+            restriction.free_rows,
+            self._system.rows,
+            strict=True,
         ):
             z[free] = self._z[rows] / p.weight
         return Point(x, self._u, duals)

@@ -70,10 +70,34 @@ def multiply(a: Any, b: Any, c: Array, shape: Any, lower: bool, keep: bool) -> i
     step = -(-shape[0] // TILE_ROWS) * TILE_ROWS
     for i in range(0, shape[0], TILE_ROWS):
         for j in range(0, min(shape[1], i + TILE_ROWS) if lower else shape[1], TILE_COLUMNS):
-            _tile(a[0], a[1] + i, a[2], b[0], b[1] + j, b[2], c, i + j * step, step, shape[2], keep)
+            _tile(
+                a[0],
+                a[1] + i,
+                a[2],
+                b[0],
+                b[1] + j,
+                b[2],
+                c,
+                i + j * step,
+                step,
+                shape[2],
+                keep,
+            )
     return step
 
 
 def room_for(n_rows: int, n_columns: int) -> Array:
     """Zeros for a product of this shape, in whole tiles: (columns, rows)."""
-    return np.zeros((n_columns + -n_columns % TILE_COLUMNS, n_rows + -n_rows % TILE_ROWS))
+    shape = n_columns + -n_columns % TILE_COLUMNS, n_rows + -n_rows % TILE_ROWS
+    return aligned(shape[0] * shape[1])[:-TILE_ROWS].reshape(shape)
+
+
+def aligned(size: int) -> Array:
+    """Zeros, with `TILE_ROWS` to spare, that start a cache line: across two, a read takes two."""
+    room = np.zeros(size + TILE_ROWS + _LANES)
+    return room[-(room.ctypes.data // 8) % _LANES :][: size + TILE_ROWS]
+
+
+def step_for(n_rows: int) -> int:
+    """Between an operand's columns: whole cache lines, and an odd number, so that few collide."""
+    return (-(-n_rows // _LANES) | 1) * _LANES
