@@ -9,7 +9,7 @@ import pandas as pd
 
 from eegbench.api.planning import Command, Plan, plan
 from eegbench.api.results import Results
-from eegbench.api.running import execute
+from eegbench.api.running import execute, execute_all
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.folders import data_folder
 from eegbench.core.tables import read_csv, write_csv
@@ -57,14 +57,13 @@ _CHOICES_MARKS = ("<!-- choices -->", "<!-- end of choices -->")
 
 def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Results | str]:
     """Yield each study's results, or why it is left out; then write `results/README.md`."""
-    finished, left_out = {}, []
-    for study in PAPERS:
-        if _has_data(study):
-            finished[study] = execute(_plan(study, project, settings))
-            yield finished[study]
-        else:
-            left_out.append(study)
-            yield f"Left out {study.name}: {data_folder()} lacks its data. Run `eegbench fetch`."
+    studies = [study for study in PAPERS if _has_data(study)]
+    left_out = [study for study in PAPERS if study not in studies]
+    for study in left_out:
+        yield f"Left out {study.name}: {data_folder()} lacks its data. Run `eegbench fetch`."
+    plans = [_plan(study, project, settings) for study in studies]
+    finished = dict(zip(studies, execute_all(plans), strict=True))
+    yield from finished.values()
 
     with_pages = [it for it in LONGER if (project / f"results/published/{it.name}.md").is_file()]
     parts = [

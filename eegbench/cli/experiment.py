@@ -12,11 +12,12 @@ from eegbench.core.errors import InputError
 
 def run(command: Command, **flags: Any) -> None:
     planned = plan(command, flags.pop("inputs"), settings_from(**flags))
-    # Only now, so that a refusal does not wait for pandas and HDF5.
+    # Each only now: a refusal need not wait for the engine, nor a worker's start for pandas.
     from eegbench.api.running import execute
-    from eegbench.cli.terminal import show_results
 
     results = execute(planned)
+    from eegbench.cli.terminal import show_results
+
     show_results(results)
     if results.failures:
         raise click.exceptions.Exit(1)

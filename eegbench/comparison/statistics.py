@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from eegbench.core.records import Array
-from eegbench.engine.store import cached
 
 LEVEL = 0.05
 _RESAMPLES = 10_000
@@ -34,7 +33,7 @@ def intervals(scores: pd.DataFrame) -> pd.DataFrame:
     values = scores.sort_index().to_numpy(float)
     ends = np.full((2, values.shape[1]), np.nan)
     if (enough := np.isfinite(values).sum(axis=0) > 1).any():
-        ends[:, enough] = cached(_bootstrap, values=values[:, enough])["ends"]
+        ends[:, enough] = _bootstrap(values[:, enough])
     return pd.DataFrame(ends.T, scores.columns, ["low", "high"])
 
 
@@ -145,7 +144,7 @@ def _rank_sum_distribution(ranks: tuple[int, ...]) -> Array:
     return ways.cumsum() / 2.0 ** len(ranks)
 
 
-def _bootstrap(values: Array) -> dict[str, Array]:
+def _bootstrap(values: Array) -> Array:
     """The (2, column) ends. Columns that have the same units share their resamples."""
     ends = np.empty((2, values.shape[1]))
     patterns, group = np.unique(np.isfinite(values).T, axis=0, return_inverse=True)
@@ -153,7 +152,7 @@ def _bootstrap(values: Array) -> dict[str, Array]:
         columns = np.flatnonzero(group == index)
         for some in np.split(columns, range(_COLUMNS, len(columns), _COLUMNS)):
             ends[:, some] = _percentiles(values[np.ix_(units, some)])
-    return {"ends": ends}
+    return ends
 
 
 def _percentiles(values: Array) -> Array:

@@ -23,7 +23,7 @@ _NAME_COLUMNS = (
 )
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
     """Write the columns of `frame`, without its index. Missing values are empty cells."""
     _map_text(frame, _guard).to_csv(path, index=False, lineterminator="\n")
 
@@ -35,6 +35,7 @@ def read_csv(path: Path | BinaryIO, text: Collection[str] = ()) -> pd.DataFrame:
         dtype=dict.fromkeys([*_NAME_COLUMNS, *text], str),
         keep_default_na=False,
         na_values=[""],
+        float_precision="round_trip",
     )
     return _map_text(frame, lambda cell: cell.removeprefix("'"))
 

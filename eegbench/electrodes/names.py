@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from eegbench.electrodes.caps import template_positions
@@ -142,6 +142,7 @@ def _unpadded(label: str) -> str:
     return re.sub(r"""^(['"]+)(.*?)(\1)?$""", r"\2", label.strip(" .")).strip(" .") or label
 
 
+@lru_cache(4096)
 def _split(label: str) -> tuple[str, str]:
     """The electrode and its reference, without the type in front or the padding behind."""
     bare = re.sub(r"(?i)^eeg[\s_:.-]+(?=[a-z])|(?<=\w)[\s_-]+eeg$", "", _unpadded(label))

@@ -11,6 +11,7 @@ import ctypes
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _M_ARENA_MAX = -8
+_LOWEST_PRIORITY = 19
 _POLL_SECONDS = 0.05
 
 if sys.platform == "win32":
@@ -46,6 +48,9 @@ if sys.platform == "win32":
 
     def start_python_tracker() -> None:
         """Windows has none."""
+
+    def put_last(process: int) -> None:
+        """Not worth a call there."""
 
     def descriptor(pipe: Connection) -> int:
         return msvcrt.open_osfhandle(pipe.fileno(), os.O_WRONLY)
@@ -73,6 +78,11 @@ else:
 
         ensure_running()
 
+    def put_last(process: int) -> None:
+        """Let it run only where a core is idle."""
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, process, _LOWEST_PRIORITY)
+
     def guard(link: Connection) -> None:
         """Return in the worker, which ends when the driver writes to `link` or closes it.
 
@@ -91,6 +101,8 @@ else:
         if worker := os.fork():
             try:
                 link.send(_watch(worker, link))
+                # Until loky kills us. It would take an exit of our own for a crash, and pause.
+                time.sleep(_POLL_SECONDS)
             finally:
                 os._exit(0)
         os.setpgid(0, 0)

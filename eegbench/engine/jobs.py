@@ -29,14 +29,14 @@ _MEMOISED: Any = type(lru_cache(print))
 @dataclass(frozen=True, eq=False)
 class Job:
     """call: the pickled function and arguments, whose arrays travel apart, by digest.
-    module: one of eegbench's, for a new worker to import while it waits.
+    modules: those of eegbench that it names, for a new worker to import while it waits.
     timeout: seconds, or infinity.
     memory_bytes: the expected peak, or 0 if it is not known.
     """
 
     call: bytes
     shipment: Shipment
-    module: str
+    modules: tuple[str, ...]
     timeout: float
     memory_bytes: int
 
@@ -60,9 +60,10 @@ def pack(
     timeout: float,
     memory_bytes: int,
 ) -> Job:
-    _Pickler(call := io.BytesIO(), fingerprint.arrays).dump((function, dict(arguments)))
-    module = function.__module__ if is_first_party(function.__module__) else __name__
-    return Job(call.getvalue(), fingerprint.shipment, module, timeout, memory_bytes)
+    pickler = _Pickler(call := io.BytesIO(), fingerprint.arrays)
+    pickler.dump((function, dict(arguments)))
+    modules = tuple(sorted(filter(is_first_party, pickler.modules)))
+    return Job(call.getvalue(), fingerprint.shipment, modules, timeout, memory_bytes)
 
 
 def unpack(job: Job, arrays: Arrays) -> tuple[Any, dict[str, Any]]:
@@ -88,11 +89,14 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, arrays: dict[int, tuple[bytes, Array]]) -> None:
         super().__init__(file)
         self._arrays = arrays
+        self.modules: set[str] = set()
 
     def persistent_id(self, value: Any) -> bytes | None:
         return self._arrays[id(value)][0] if id(value) in self._arrays else None
 
     def reducer_override(self, value: Any) -> Any:
+        if inspect.isfunction(value):
+            self.modules.add(str(value.__module__))
         if isinstance(value, Method) and inspect.isfunction(value.function):
             # A notebook's function travels without the names that its quoted annotations use.
             value.function.__annotations__ = parameter_types(value.function)

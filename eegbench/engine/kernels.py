@@ -41,6 +41,14 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: update_wrapper(Deferred(lambda: _jit(function, options)), function)
 
 
+def load_numba() -> None:
+    """All that compiled kernels need. Numba's own cache also loads what only compiling needs."""
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    rtsys.initialize(cpu_target.target_context)
+
+
 def _jit(function: Any, options: dict[str, Any]) -> Any:
     import numba
     from numba.core.compiler_lock import global_compiler_lock
@@ -80,12 +88,10 @@ class _Compiled:
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         from numba.core.compiler import CompileResult
-        from numba.core.runtime import rtsys
 
         if (content := recall(self._name(sig, target_context))) is None:
             return None
-        # Numba's own cache would load all that compiling needs, which takes a tenth of a second.
-        rtsys.initialize(target_context)
+        load_numba()
         return CompileResult._rebuild(target_context, *pickle.loads(content))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -58,7 +58,7 @@ class Pool:
         self.size = size
         self._free_bytes = (1 - DRIVER_SHARE) * available_memory()
         self._idle: list[_Worker] = []
-        self._running = 0
+        self._running = self._seeking = 0
         self._closed = False
         self._turnstile, self._changed = threading.Lock(), threading.Condition()
         self._files = Shared(self._write)
@@ -84,11 +84,26 @@ class Pool:
         }
         return replace(reply, values=values)
 
-    def start_spare(self, module: str = "scipy.linalg") -> None:
-        """Let a worker start up and import `module` before a job needs it, if there is room."""
+    def start_spare(self, modules: Sequence[str] = ()) -> None:
+        """Let a worker start up and import `modules` before a job needs it, if there is room."""
         with self._changed:
             if not self._closed and not self._idle and self._running < self.size:
-                self._idle.append(_Worker(self._folder, module))
+                self._start(modules)
+
+    def lend_a_core(self, chore: Callable[[], None]) -> None:
+        """Run `chore` in a thread of this process, in the place of a worker that is not busy."""
+
+        def do() -> None:
+            try:
+                with suppress(Exception):  # It only prepares; what fails here fails again in use.
+                    chore()
+            finally:
+                self._release(0)
+
+        with self._changed:
+            if not self._closed and self._running + 1 < self.size:
+                self._running += 1
+                threading.Thread(target=do).start()
 
     def close(self) -> None:
         with self._changed:
@@ -115,27 +130,59 @@ class Pool:
         try:
             yield
         finally:
-            with self._changed:
-                self._running -= 1
-                self._free_bytes += need
-                self._changed.notify_all()
+            self._release(need)
+
+    def _release(self, need: int) -> None:
+        with self._changed:
+            self._running -= 1
+            self._free_bytes += need
+            self._changed.notify_all()
 
     def _run(self, job: Job, arrays: Arrays, unwanted: Callable[[], bool]) -> Reply:
-        with self._changed:
-            fresh = not self._idle
-            chosen = _Worker(self._folder, job.module) if fresh else self._idle.pop()
-        try:
-            self.start_spare(job.module)
-            reply = chosen.run(job, {d: self._portable(d, a) for d, a in arrays.items()}, unwanted)
-        except BaseException:
-            chosen.stop()
-            raise
-        if reply.status in ("crashed", "timeout"):
-            # A worker that died while it was idle is no fault of this job.
-            return reply if fresh or chosen.accepted else self._run(job, arrays, unwanted)
-        with self._changed:
-            self._idle.append(chosen)
+        # A worker that died while it was idle is no fault of this job.
+        for _ in range(self.size + 1):
+            chosen = self._first_ready(job.modules, unwanted)
+            try:
+                self.start_spare(job.modules)
+                portable = {digest: self._portable(digest, it) for digest, it in arrays.items()}
+                reply = chosen.run(job, portable, unwanted)
+            except BaseException:
+                chosen.stop()
+                raise
+            if reply.status not in ("crashed", "timeout"):
+                with self._changed:
+                    self._idle.append(chosen)
+                    self._changed.notify_all()
+                break
+            if chosen.accepted:
+                break
         return reply
+
+    def _first_ready(self, modules: Sequence[str], unwanted: Callable[[], bool]) -> "_Worker":
+        """A busy worker may well be free before a new one has started."""
+        with self._changed:
+            self._seeking += 1
+            try:
+                while not (ready := [idle for idle in self._idle if idle.ready]):
+                    if unwanted():
+                        raise Cancelled
+                    if len(self._idle) < self._seeking:
+                        self._start(modules)
+                    self._changed.wait(_POLL_SECONDS)
+                self._idle.remove(ready[-1])
+                return ready[-1]
+            finally:
+                self._seeking -= 1
+
+    def _start(self, modules: Sequence[str]) -> None:
+        def wake(_: object) -> None:
+            # Not by waiting for the lock: its holder may be waiting for loky's thread.
+            if self._changed.acquire(blocking=False):
+                self._changed.notify_all()
+                self._changed.release()
+
+        self._idle.append(_Worker(self._folder, modules))
+        self._idle[-1].started.add_done_callback(wake)
 
     def _portable(self, digest: bytes, array: Array) -> Array | ArrayFile:
         if array.nbytes < LARGE_ARGUMENT_BYTES:
@@ -152,7 +199,7 @@ class Pool:
 class _Worker:
     """accepted: whether it began its last job."""
 
-    def __init__(self, folder: Path, module: str) -> None:
+    def __init__(self, folder: Path, modules: Sequence[str]) -> None:
         self.accepted = self._used = False
         self._link, far_link = multiprocessing.Pipe()
         output, far_output = multiprocessing.Pipe(duplex=False)
@@ -168,11 +215,17 @@ class _Worker:
                 initargs=(far_link, far_output, folder / secrets.token_hex(8)),
                 env=_environment(),
             )
-            self._executor.submit(worker.preload, module)
+            self.started = self._executor.submit(worker.preload, modules)
         # With the worker's ends of its pipes open here too, loky would wait for ever for the rest
         # of a message that the worker was killed in the middle of.
         self._executor._result_queue._writer.close()
         self._executor._call_queue._reader.close()
+
+    @property
+    def ready(self) -> bool:
+        """Whether its start is over, for better or worse."""
+        self._log.read()  # Lest a full pipe hold it up.
+        return self.started.done()
 
     def run(
         self, job: Job, arrays: Mapping[bytes, Array | ArrayFile], unwanted: Callable[[], bool]
@@ -296,6 +349,9 @@ def _start_trackers() -> None:
         os.environ.update(changes)
         try:
             resource_tracker.ensure_running()
+            # It imports NumPy as it starts, and would hold up the first worker.
+            if tracker := resource_tracker._resource_tracker._pid:
+                guardian.put_last(tracker)
             guardian.start_python_tracker()
         finally:
             for name in changes.keys() - earlier.keys():

@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 
 from eegbench.core.errors import InputError
 from eegbench.engine.cells import Outcome
+from eegbench.engine.digests import join
 from eegbench.engine.jobs import Reply, describe, pack
 from eegbench.engine.keys import Fingerprint, Keys
 from eegbench.engine.progress import Bars
@@ -38,21 +39,29 @@ class Run:
     jobs: worker processes on this machine; by default, as many as cores and memory allow.
     timeout: seconds for each cell that has a deadline.
     scheduler: the address of a Dask scheduler, to run there instead.
+    host: an open run that lends its workers, so that several runs can go on side by side.
 
     identity: the keys of the cells that succeeded, which a true repeat of the run shares.
     files: the files and folders that the cells name.
     """
 
     def __init__(
-        self, jobs: int | None = None, timeout: float | None = None, scheduler: str | None = None
+        self,
+        jobs: int | None = None,
+        timeout: float | None = None,
+        scheduler: str | None = None,
+        host: "Run | None" = None,
     ) -> None:
         self._importing = _modules_being_imported()
         self.identity: set[str] = set()
         self.files: set[Path] = set()
         self._memory_bytes = available_memory()
-        self._jobs = jobs or default_jobs(self._memory_bytes)
+        self._host = host
+        self._jobs: int = host._jobs if host else jobs or default_jobs(self._memory_bytes)
         self._timeout, self._scheduler = timeout or math.inf, scheduler
-        self._keys, self._store, self._bars = Keys(), Store(), Bars()
+        self._keys, self._store = Keys(), Store()
+        self._bars: Bars = host._bars if host else Bars()
+        self._chores: list[Callable[[], None]] = []
         self._pool: Pool | None = None
         self._cluster: Cluster | None = None
         self._closed = False
@@ -75,7 +84,8 @@ class Run:
         on_miss.remove(self._start_early)
         with self._lock:
             self._closed = True
-        self._bars.close()
+        if not self._host:
+            self._bars.close()
         if workers := self._cluster or self._pool:
             workers.close()
 
@@ -164,6 +174,17 @@ class Run:
                 count()
                 yield result
 
+    def expect(self, settings: str) -> None:
+        """Start a worker at once, unless a run with these settings has used this cache before."""
+        key = join("settings", settings.encode(errors="surrogatepass")).hex()
+        if not self._store.path(key).exists():
+            self._start_early()
+            self._store.write(key, {})
+
+    def meanwhile(self, chore: Callable[[], None]) -> None:
+        """Prepare this process for later work, if and when it first has to wait for a cell."""
+        self._chores.append(chore)
+
     def room_for(self, task_bytes: int) -> int:
         """How many tasks to run at once, if each holds so much memory in this process."""
         fitting = int(DRIVER_SHARE * self._memory_bytes) // max(task_bytes, 1)
@@ -193,6 +214,10 @@ class Run:
             )
             return Reply("error", message=message)
         workers = self._cluster or self._local()
+        with self._lock:
+            chores, self._chores = self._chores, []
+        for chore in () if self._cluster else chores:
+            self._local().lend_a_core(chore)
         return workers.run(job, dict(fingerprint.arrays.values()), self._unwanted)
 
     def _start_early(self) -> None:
@@ -200,6 +225,8 @@ class Run:
             self._local().start_spare()
 
     def _local(self) -> "Pool":
+        if self._host:
+            return self._host._local()
         with self._lock:
             if self._closed:
                 raise Cancelled
@@ -220,7 +247,8 @@ class Run:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._counts.items()))
             is_new = doubt not in self._warnings
             self._warnings.add(doubt)
-        self._bars.note(counts)
+        if not self._host:
+            self._bars.note(counts)
         if doubt and is_new:
             logger.warning("%s", doubt)
 

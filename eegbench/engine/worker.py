@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -22,6 +22,7 @@ from eegbench.engine import guardian, shortages
 from eegbench.engine.cells import Values, plain_values
 from eegbench.engine.digests import array_digest
 from eegbench.engine.jobs import Job, Reply, describe, unpack
+from eegbench.engine.kernels import load_numba
 from eegbench.engine.mapped import ArrayFile, is_large_result, write_array
 from eegbench.engine.shipped import ShippedModules
 from eegbench.engine.timing import Stopwatch, importing
@@ -48,9 +49,12 @@ def start(link: Connection, output: Connection, scratch: Path) -> None:
     _worker = _Worker(link, scratch)
 
 
-def preload(module: str) -> None:
+def preload(modules: Sequence[str]) -> None:
+    """With what nearly every cell needs."""
     with importing():
-        __import__(module)
+        for module in ("scipy.sparse.csgraph", "scipy.spatial", *modules):
+            __import__(module)
+        load_numba()
 
 
 def run_job(job: Job, arrays: Mapping[bytes, Array | ArrayFile]) -> Reply:

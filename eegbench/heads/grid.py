@@ -80,7 +80,16 @@ def grey_matter_grid(spacing_mm: float = PAPER_SPACING_MM, n_points: int | None 
         )
     chosen = np.sort(np.argsort(-mass, kind="stable")[:n_points])
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)[chosen]
-    return Grid(points, lattice_neighbours(points, spacing_mm), float(spacing_mm))
+    numbers = np.full(len(mass), -1)
+    numbers[chosen] = np.arange(n_points)
+    return Grid(points, _adjacent(numbers.reshape(*map(len, axes))), float(spacing_mm))
+
+
+def _adjacent(numbers: Array) -> Array:
+    """The pairs that share a face in a volume of point numbers, where -1 is no point."""
+    turned = (np.moveaxis(numbers, axis, 0) for axis in range(3))
+    pairs = np.concatenate([np.column_stack([it[:-1].ravel(), it[1:].ravel()]) for it in turned])
+    return unique_pairs(pairs[pairs.min(axis=1) >= 0])
 
 
 def lattice_neighbours(points_mm: Array, spacing_mm: float) -> Array:
@@ -125,7 +134,8 @@ def unique_pairs(pairs: Array) -> Array:
     """Each pair of two different points once, the lower index first."""
     low, high = np.sort(pairs.reshape(-1, 2).astype(np.int64), axis=1).T
     size = high.max(initial=0) + 1
-    return np.column_stack(np.divmod(np.unique((low * size + high)[low < high]), size))
+    codes = np.sort((low * size + high)[low < high])  # `np.unique` takes ten times as long.
+    return np.column_stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], size))
 
 
 def typical_spacing(points_mm: Array) -> float:

@@ -4,8 +4,9 @@ A picture's key is that of any cell: its function, with all the code under it, a
 """
 
 import io
+import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,32 +16,58 @@ from eegbench.core.records import Array
 from eegbench.engine.run import Run
 from eegbench.engine.store import cached
 from eegbench.report.page import Picture
-from eegbench.report.style import house_style
+from eegbench.report.style import house_style, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # For the images within a PDF; lines and text are vectors.
 _PRINT_DPI = 300
-# Each worker must first import matplotlib and pandas, which takes as long as drawing three.
+# A worker must first import matplotlib and pandas, which takes as long as drawing three.
 _FEWEST_TO_SHARE = 4
+
+# Matplotlib's settings are those of the whole process.
+_drawing = threading.Lock()
 
 
 def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = None) -> None:
-    """Write `<name>.png` and `<name>.pdf` for each. Without a `run`, this process draws them."""
+    """Write `<name>.png` and `<name>.pdf` for each. This process draws, and a `run` helps."""
     if run is None or run.size == 1 or len(pictures) < _FEWEST_TO_SHARE:
         for picture in pictures:
-            _write(picture, cached(_files, draw=picture.draw, dpi=picture.dpi), folder)
+            _write(picture, _here(picture), folder)
         return
-    outcomes = run.each(partial(_in_worker, run), pictures, "Drawing" * (len(pictures) > 8))
-    for picture, files in outcomes:
-        # What failed in a worker fails here with its traceback, unless the worker was at fault.
-        _write(picture, files or _files(picture.draw, picture.dpi), folder)
+    bar, own_turn = "Drawing" * (len(pictures) > 8), threading.Lock()
+
+    def drawn(picture: Picture) -> tuple[Picture, dict[str, Array]]:
+        if not own_turn.acquire(blocking=False):
+            outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
+            # What failed there fails here with its traceback, unless the worker was at fault.
+            return picture, outcome.values or _here(picture)
+        try:
+            return picture, _here(picture)
+        finally:
+            own_turn.release()
+
+    for picture, files in run.each(drawn, pictures, bar, at_once=run.size):
+        _write(picture, files, folder)
 
 
-def _in_worker(run: Run, picture: Picture) -> tuple[Picture, dict[str, Array]]:
-    outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
-    return picture, outcome.values
+def get_ready() -> None:
+    """Load all that the first picture would: matplotlib, its writers, its font, and SciPy."""
+    import scipy.spatial  # noqa: F401
+
+    with _drawing:
+        _files(_a_word, 10)
+
+
+def _a_word() -> "Figure":
+    (figure := new_figure(1, 1)).text(0, 0, "a")
+    return figure
+
+
+def _here(picture: Picture) -> dict[str, Array]:
+    with _drawing:
+        return cached(_files, draw=picture.draw, dpi=picture.dpi)
 
 
 def _write(picture: Picture, files: dict[str, Array], folder: Path) -> None:
@@ -49,17 +76,23 @@ def _write(picture: Picture, files: dict[str, Array], folder: Path) -> None:
 
 
 def _files(draw: Callable[[], "Figure"], dpi: int) -> dict[str, Array]:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.image import imsave
+
     png, pdf = io.BytesIO(), io.BytesIO()
-    with house_style():
+    with house_style(), ThreadPoolExecutor(1) as beside:
         figure = draw()
+        figure.set_dpi(dpi)
         # Lay it out once. Each saving would otherwise begin with a rehearsal of the whole figure.
         if engine := figure.get_layout_engine():
-            figure.set_dpi(dpi)
             engine.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 4})
+        (canvas := FigureCanvasAgg(figure)).draw()
+        pixels, packing = np.array(canvas.buffer_rgba()), {"compress_level": 4}
+        packed = beside.submit(imsave, png, pixels, format="png", dpi=dpi, pil_kwargs=packing)
         # Without a date, the same results give the same file.
         figure.savefig(pdf, format="pdf", dpi=_PRINT_DPI, metadata={"CreationDate": None})
+        packed.result()
     return {
         "png": np.frombuffer(png.getvalue(), np.uint8),
         "pdf": np.frombuffer(pdf.getvalue(), np.uint8),

@@ -230,3 +230,37 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, terminal):
 
     assert ("[bold]Squaring" in screen.getvalue()) if terminal else screen.getvalue() == ""
     assert capsys.readouterr().out == ""
+
+
+def test_only_new_settings_start_a_worker_ahead_of_the_cells():
+    pool._start_trackers()
+    before, started = set(psutil.Process().children()), []
+    for settings in ("seed: 1", "seed: 1", "seed: 2"):
+        with Run(jobs=1) as engine:
+            engine.expect(settings)
+            started.append(len(set(psutil.Process().children()) - before))
+
+    assert started == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("jobs", "times"), [(1, 0), (2, 1)])
+def test_a_chore_is_done_once_if_a_cell_is_computed_and_a_core_is_free(jobs, times):
+    done = []
+    for _ in range(2):
+        with Run(jobs=jobs) as engine:
+            engine.meanwhile(lambda: done.append(1) or 1 / 0)
+            assert squares(engine, range(3))[2].values == {"y": 4}
+
+    assert len(done) == times
+
+
+def test_runs_share_their_hosts_workers_and_keep_their_own_counts():
+    def guest(numbers):
+        with Run(host=host) as engine:
+            squares(engine, numbers)
+            return engine.computed, engine("who", work.process, x=numbers[0]).values["id"]
+
+    with Run(jobs=1) as host:
+        counts, workers = zip(*host.each(guest, [range(2), range(2, 7)]), strict=True)
+
+    assert (sorted(counts), len(set(workers)), host.computed) == ([2, 5], 1, 0)

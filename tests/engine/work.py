@@ -17,6 +17,10 @@ def square(x):
     return {"y": x * x}
 
 
+def process(x):
+    return {"id": os.getpid()}
+
+
 def total(data, offset=0):
     return {"total": data.sum() + offset, "writeable": data.flags.writeable, "pid": os.getpid()}
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from eegbench.engine.run import Run
+from eegbench.engine.store import clear_cache
 from eegbench.report.page import Picture
 from eegbench.report.pictures import save_pictures
 from eegbench.report.style import new_figure
@@ -39,14 +40,20 @@ def test_a_changed_value_or_label_is_drawn_again(tmp_path):
         assert not {*drawn(changed, tmp_path)} & {*first}
 
 
-def test_workers_draw_and_a_fault_in_a_figure_is_raised(tmp_path, monkeypatch):
-    monkeypatch.setattr("eegbench.report.pictures._FEWEST_TO_SHARE", 1)
-    frame = pd.DataFrame({"score": [5.0, 2.0]})
+def test_workers_draw_the_same_files_and_a_fault_in_a_figure_is_raised(tmp_path):
+    frames = [pd.DataFrame({"score": [5.0, number]}) for number in range(4)]
+    pictures = [Picture(f"p{n}", partial(bars, frame)) for n, frame in enumerate(frames)]
     with Run(jobs=2) as run:
-        png, pdf = drawn(frame, tmp_path, run)
-        assert (png[1:4], pdf[1:4], run.computed) == (b"PNG", b"PDF", 1)
+        save_pictures(pictures, tmp_path, run)
+        assert run.computed
+        faulty = Picture("faulty", partial(bars, frames[0].add_prefix("no ")))
         with pytest.raises(KeyError, match="score"):
-            drawn(frame.add_prefix("no "), tmp_path, run)
+            save_pictures([pictures[0], faulty, *pictures[1:]], tmp_path, run)
+    clear_cache()
+    for number, frame in enumerate(frames):
+        shared = [(tmp_path / f"p{number}.{suffix}").read_bytes() for suffix in ("png", "pdf")]
+        assert (shared[0][1:4], shared[1][1:4]) == (b"PNG", b"PDF")
+        assert shared == drawn(frame, tmp_path)
 
 
 def test_a_cached_picture_needs_no_matplotlib(tmp_path):

@@ -212,7 +212,7 @@ class _Reader:
 
     def _grid(self) -> Grid:
         points = self._finite("grid_mm")
-        distinct = len(np.unique(points, axis=0)) == len(points) > 1
+        distinct = len(points) > 1 and np.diff(points[np.lexsort(points.T)], axis=0).any(1).all()
         if not distinct or not 1 <= np.ptp(points, axis=0).max() < 1e3:
             raise InputError(f"{self.path}: `grid_mm` must hold distinct points, in millimetres.")
         facts = self._facts("grid_mm", points)

@@ -18,8 +18,8 @@ from eegbench.core.seeds import derive_seed, generator
 from eegbench.engine.run import Run
 from eegbench.experiments.localise import fits
 from eegbench.experiments.localise.cases import simulate_cases
+from eegbench.experiments.localise.conclusions import mean_losses
 from eegbench.experiments.localise.config import Design, InvertConfig, RandomSources, Tuning
-from eegbench.experiments.localise.results import mean_losses
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.trials import Entrant, ScoreSheet, Scoring, all_trials
 from eegbench.inverse.source_maps import root_mean_square

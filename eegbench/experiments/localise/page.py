@@ -12,9 +12,10 @@ from eegbench.comparison.standings import BEHIND, BEST, TIE, UNTESTED, too_few
 from eegbench.core.schema import canonical_key
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
+from eegbench.experiments.localise.conclusions import PAPER_MEASURES
 from eegbench.experiments.localise.config import InvertConfig, RandomSources
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import PAPER_MEASURES, Stored, read_results, read_table
+from eegbench.experiments.localise.results import Stored, read_results, read_table
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.simulation_page import (
     case_table,

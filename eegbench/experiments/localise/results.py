@@ -1,45 +1,26 @@
-"""From scores to the stored tables and verdict of an inversion, and back from its folder.
-
-The unit of every test and interval is a draw of sources. A sweep repeats each draw at every level,
-so its scores are first averaged over the levels.
-"""
+"""The stored results of an inversion: into its folder, and back."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from eegbench.comparison.criteria import Criterion, criteria_of, read_criteria, write_criteria
-from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised, summaries
-from eegbench.comparison.standings import standings
-from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.records import MethodFacts
 from eegbench.core.registry import localisation_measures
-from eegbench.core.status import FAILED, SCORED
 from eegbench.core.tables import read_csv, write_csv
+from eegbench.engine.store import cached
+from eegbench.experiments.localise.conclusions import (
+    TEXTS,
+    VERDICT,
+    Criteria,
+    Verdict,
+    conclude,
+    verdict_afresh,
+)
 from eegbench.experiments.provenance import read_methods
-
-PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
-
-_VERDICT = "verdict.json"
-_FEWEST_TO_SPLIT = 12
-
-Criteria = Mapping[str, Criterion]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What a run decided.
-
-    shown: the measures of its headline; the first ranks.
-    standings: of each method, by measure. model_error: what the methods allowed for, untuned.
-    """
-
-    shown: list[str]
-    standings: dict[str, dict[str, str]]
-    model_error: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,29 +58,20 @@ class Stored:
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
     """One of the run's CSV files, by its stem."""
-    return read_csv(
-        folder / f"{name}.csv", text=("factor", "level", "noise", "edge", "oracle", "parameters")
-    )
+    return read_csv(folder / f"{name}.csv", TEXTS)
 
 
 def read_results(folder: Path, measure: str) -> Stored:
     methods, criteria = read_methods(folder), read_criteria(folder)
     cases, board, tests = (read_table(folder, n) for n in ("cases", "leaderboard", "comparisons"))
     if criteria:
-        verdict = Verdict(**json.loads((folder / _VERDICT).read_bytes()))
+        verdict = Verdict(**json.loads((folder / VERDICT).read_bytes()))
     else:  # Format 1 has only built-in measures, and stores neither their facts nor a verdict.
         criteria = criteria_of(m for m in localisation_measures.values() if m.name in board)
-        counted = _counted(read_table(folder, "scores"), criteria, methods, cases)
-        verdict = _verdict(
-            counted, criteria, _shown(criteria, measure), _contenders(board, methods)
+        verdict = verdict_afresh(
+            read_table(folder, "scores"), cases, board, criteria, measure, methods
         )
     return Stored(folder, methods, criteria, verdict, cases, board, tests)
-
-
-def score_columns(measures: Collection[str]) -> list[str]:
-    """The columns of scores.csv that a fit and its scoring fill."""
-    fit = ["lambda", "gcv", "gap", "seconds", "status"]
-    return [*PAPER_MEASURES, *fit, *_further(measures), "df", "edge", "oracle"]
 
 
 def write_results(
@@ -112,160 +84,19 @@ def write_results(
     folder: Path,
 ) -> pd.DataFrame:
     """Write the scores and all that follows from them. Returns the leaderboard."""
-    cases, shown = read_table(folder, "cases"), _shown(criteria, measure)
-    counted = _counted(scores, criteria, methods, cases)
-    board = _leaderboard(counted, criteria, shown)
-    rivals = _contenders(board, methods)
-    tested = [criterion for criterion in criteria.values() if criterion.best]
-    ranked = {c: by_unit(counted, c.name, "draw").filter(board["method"]) for c in tested}
-    frames = {
-        "scores": scores,
-        "summary": _summary(scores, criteria),
-        "leaderboard": board,
-        "comparisons": comparisons(ranked),
-        "strata": _strata(counted, cases, shown, rivals),
-    }
+    write_csv(scores, folder / "scores.csv")
     if len(with_crime):
-        frames["crime_scores"] = with_crime
-        criminal = _counted(with_crime, criteria, methods, cases)
-        frames["crime_cost"] = pd.concat([_crime_cost(counted, criminal, c) for c in tested])
-    for name, frame in frames.items():
-        write_csv(frame, folder / f"{name}.csv")
+        write_csv(with_crime, folder / "crime_scores.csv")
     write_criteria(criteria.values(), folder)
-    verdict = replace(_verdict(counted, criteria, shown, rivals), model_error=model_error)
-    (folder / _VERDICT).write_text(json.dumps(asdict(verdict), indent=2) + "\n", encoding="utf-8")
-    return board
-
-
-def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """By method: each measure's mean, `loss <name>` (lower is better), and cases `skipped`."""
-    lost = scores["error_mm"].isna() & (scores["status"] != "skipped")
-    means = penalised(scores, criteria.values(), lost).groupby("method")[list(criteria)].mean()
-    for name, criterion in criteria.items():
-        # Rounded, so that the order of a sum cannot choose between equal settings.
-        means[f"loss {name}"] = means[name].round(9) * (-1 if criterion.higher_is_better else 1)
-    return means.assign(skipped=(scores["status"] == "skipped").groupby(scores["method"]).sum())
-
-
-def _further(measures: Collection[str]) -> list[str]:
-    return [name for name in measures if name not in PAPER_MEASURES]
-
-
-def _shown(criteria: Criteria, measure: str) -> list[Criterion]:
-    """The one that ranks, and others: neither place nor shape alone makes a method good."""
-    if "course_correlation" in criteria:
-        names = [measure, "error_mm", "emd_mm", "course_correlation"]
-        return [criteria[name] for name in dict.fromkeys(names)]
-    return [criteria[measure], criteria["distance" if measure == "error_mm" else "error_mm"]]
-
-
-def _counted(
-    scores: pd.DataFrame, criteria: Criteria, methods: Sequence[MethodFacts], cases: pd.DataFrame
-) -> pd.DataFrame:
-    """Give failures and all-zero estimates the worst score, so that failing never pays."""
-    lost = scores["status"].isin(FAILED) | _all_zero(scores)
-    standardised = [method.label for method in methods if method.standardised]
-    return penalised(scores, criteria.values(), lost, standardised).assign(
-        en=scores["en"].mask(lost, 0.0),
-        misses=scores["misses"].mask(lost, scores["case"].map(cases["peaks"])),
+    paths = [folder / f"{name}.csv" for name in ("cases", "scores", "crime_scores")]
+    files = cached(
+        conclude,
+        tables={path.stem: path.read_bytes() for path in paths if path.exists()},
+        criteria=criteria,
+        measure=measure,
+        methods=methods,
+        model_error=model_error,
     )
-
-
-def _all_zero(scores: pd.DataFrame) -> pd.Series:
-    return scores["status"].isin(SCORED) & scores["blur"].isna()
-
-
-def _contenders(board: pd.DataFrame, methods: Sequence[MethodFacts]) -> list[str]:
-    """Those that may be called the best: real methods, blind to the truth, that took every case."""
-    blind = [method.label for method in methods if not (method.oracle or method.control)]
-    complete = (board["skipped"] == 0) & (board["cases"] > board["failed"])
-    return board.loc[complete & board["method"].isin(blind), "method"].tolist()
-
-
-def _verdict(
-    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion], rivals: Sequence[str]
-) -> Verdict:
-    tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
-    stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
-    return Verdict([criterion.name for criterion in shown], stands)
-
-
-def _summary(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """Mean and sample deviation over the scored cases of each method and region, or level."""
-    counted = scores.assign(n=scores["en"].notna(), failed=scores["status"].isin(FAILED))
-    groups = counted.groupby(["method", "region", "factor", "level"], sort=False)
-    columns = [*PAPER_MEASURES, *_further(criteria), "lambda", "gcv", "seconds"]
-    moments = groups[columns].agg(["mean", "std"]).rename(columns={"std": "sd"})
-    moments.columns = ["_".join(column) for column in moments.columns]
-    return groups[["n", "failed"]].sum().join(moments).reset_index()
-
-
-def _leaderboard(
-    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion]
-) -> pd.DataFrame:
-    names = [criterion.name for criterion in shown]
-    board = leaderboard(counted, criteria.values(), "draw", names).set_index("method")
-    flagged = counted.assign(all_zero=_all_zero(counted), at_edge=counted["edge"] != "")
-    # A ratio's mean is that of its few largest values.
-    own = {"blur": "median", "visibility": "median", "seconds": "mean", "gap": "max"}
-    own |= {"all_zero": "sum", "at_edge": "sum"}
-    board[list(own)] = flagged.groupby("method").agg(own)
-    ends = [f"{name}_{end}" for name in names for end in ("low", "high")]
-    counts = ["cases", "failed", "skipped", "not_converged", "all_zero", "at_edge"]
-    columns = [*PAPER_MEASURES, *_further(criteria), "seconds", "gap", *ends, "mean_rank", *counts]
-    return board.rename(columns={"fits": "cases"})[columns].reset_index()
-
-
-def _crime_cost(counted: pd.DataFrame, criminal: pd.DataFrame, c: Criterion) -> pd.DataFrame:
-    """Each method without the inverse crime against itself with it, on the same sources."""
-    paired = counted[counted["case"].isin(criminal["case"])]
-    without, with_ = by_unit(paired, c.name, "draw").align(
-        by_unit(criminal, c.name, "draw"), join="inner"
-    )
-    pairs = [(method, f"{method} with the crime") for method in without]
-    both = without.join(with_.add_suffix(" with the crime"))
-    tested = paired_comparisons(both, higher_is_better=c.higher_is_better, pairs=pairs)
-    tested.insert(3, "with_crime", with_.mean().to_numpy())
-    tested.insert(4, "without_crime", without.mean().to_numpy())
-    tested.insert(0, "measure", c.name)
-    return tested.drop(columns="second").rename(columns={"first": "method"})
-
-
-def _strata(
-    counted: pd.DataFrame, cases: pd.DataFrame, shown: Sequence[Criterion], rivals: Sequence[str]
-) -> pd.DataFrame:
-    """Each method's mean in each part of the cases, and for `rivals` who leads or ties there."""
-    frames = [pd.DataFrame()]
-    for factor, level, members in _parts(cases):
-        for criterion in shown:
-            table = by_unit(counted[counted["case"].isin(members)], criterion.name, "draw")
-            part = summaries({criterion: table}).assign(factor=factor, level=level)
-            stands = standings(table, criterion, rivals)["standing"].to_dict()
-            frames.append(part.assign(standing=part["method"].map(stands)))
-    columns = ["factor", "level", "measure", "method", "n", "mean", "low", "high", "standing"]
-    return pd.concat(frames).reindex(columns=columns)
-
-
-def _parts(cases: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
-    """A sweep's levels, the regions, or else the counts of sources and thirds of what varies."""
-    if cases["factor"].notna().any():
-        for factor, swept in cases.groupby("factor", sort=False):
-            levels = {factor: swept["level"]}
-            if len(crossed := factor.split(", ")) > 1:
-                each = swept["level"].str.split(", ", n=len(crossed) - 1)
-                levels = {name: each.str[index] for index, name in enumerate(crossed)} | levels
-            for name, level in levels.items():
-                for value, members in swept["case"].groupby(level, sort=False):
-                    yield name, value, members
-    elif cases["region"].nunique() > 1:
-        for region, members in cases.groupby("region", sort=False)["case"]:
-            yield "region", region, members
-    elif len(cases) >= _FEWEST_TO_SPLIT:
-        if cases["n_sources"].nunique() > 1:
-            for count, members in cases.groupby("n_sources")["case"]:
-                yield "n_sources", f"{count:g}", members
-        for factor in ("depth_mm", "extent_mm", "snr"):
-            if cases[factor].nunique() >= 3:
-                thirds = pd.qcut(cases[factor], 3, duplicates="drop")
-                for span, part in cases.groupby(thirds, observed=True):
-                    yield factor, f"{max(span.left, 0):.1f} to {span.right:.1f}", part["case"]
+    for name, content in files.items():
+        (folder / name).write_bytes(content.tobytes())
+    return read_table(folder, "leaderboard")

@@ -20,11 +20,12 @@ from eegbench.experiments.config import choose_methods, method_facts
 from eegbench.experiments.estimates import create_estimates, open_estimates
 from eegbench.experiments.localise import simulate
 from eegbench.experiments.localise.cases import MOST_VALUES
+from eegbench.experiments.localise.conclusions import PAPER_MEASURES, score_columns
 from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR, InvertConfig
 from eegbench.experiments.localise.elsewhere import Elsewhere, read_estimates
 from eegbench.experiments.localise.files import UNITS, open_simulation, was_edited
 from eegbench.experiments.localise.held_out import HeldOut, tuning_grids
-from eegbench.experiments.localise.results import PAPER_MEASURES, score_columns, write_results
+from eegbench.experiments.localise.results import write_results
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.trials import Entrant, ScoreSheet, Scoring, all_trials
 from eegbench.experiments.provenance import Provenance
@@ -48,7 +49,7 @@ _EDITED = (
 def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
     entrants, guide = _entrants(config), _guide(config.measure)
     grids = tuning_grids(entrants, config.tune) if config.tune else {}
-    provenance, edited = _write_cases(config, run, folder)
+    provenance, edited = _write_simulation(config, folder)
 
     with open_simulation(folder / "simulation.h5") as simulation:
         if edited:
@@ -69,6 +70,7 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
             simulation.cases, [it.label for it in everyone], [m.name for m in measures]
         )
         _invert(run, scoring, everyone, sheet, folder)
+        simulate.write_cases(simulation, folder)
         if simulation.grid.vertices is not None:
             _write_surfaces(simulation, config, folder)
 
@@ -124,16 +126,15 @@ def _guide(typed: str) -> Measure:
     return localisation_measures[name]
 
 
-def _write_cases(config: InvertConfig, run: Run, folder: Path) -> tuple[Provenance, bool]:
-    """Write simulation.h5 and cases.csv, and say whether a given file had been edited."""
+def _write_simulation(config: InvertConfig, folder: Path) -> tuple[Provenance, bool]:
+    """Write simulation.h5, and say whether a given file had been edited."""
     if not (given := config.simulation_file):
-        return simulate.run(config, run, folder), False
+        return simulate.write_simulated(config, folder), False
     edited = was_edited(given)
     shutil.copyfile(given, folder / "simulation.h5")
-    with open_simulation(given) as simulation:
-        simulate.write_cases(simulation, folder)
     notes = [Note(given.name, _EDITED, "warning")] if edited else []
-    return Provenance([*notes, *simulation.notes], checksums([given])), edited
+    with open_simulation(given) as simulation:
+        return Provenance([*notes, *simulation.notes], checksums([given])), edited
 
 
 def _measures(simulation: Simulation, guide: Measure) -> list[Measure]:

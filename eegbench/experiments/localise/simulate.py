@@ -5,7 +5,6 @@ from pathlib import Path
 import pandas as pd
 
 from eegbench.core.checksums import checksums
-from eegbench.core.records import Array
 from eegbench.core.tables import write_csv
 from eegbench.electrodes.montages import is_montage_name
 from eegbench.engine.run import Run
@@ -15,19 +14,22 @@ from eegbench.experiments.localise.config import SimulateConfig
 from eegbench.experiments.localise.files import open_simulation, write_simulation
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.provenance import Provenance
-from eegbench.heads.grid import depth_gauge
-from eegbench.inverse.measures.maps import chance_error_mm, normalised_error
-from eegbench.inverse.source_maps import SourceMap
+from eegbench.inverse.measures.maps import describe_truths
 
 _AT_ONCE = 100
 
 
 def run(config: SimulateConfig, run: Run, folder: Path) -> Provenance:
     """Write simulation.h5 and cases.csv."""
-    simulation = simulate_cases(config, config.seed)
-    write_simulation(simulation, folder / "simulation.h5")
+    provenance = write_simulated(config, folder)
     with open_simulation(folder / "simulation.h5") as stored:
         write_cases(stored, folder)
+    return provenance
+
+
+def write_simulated(config: SimulateConfig, folder: Path) -> Provenance:
+    simulation = simulate_cases(config, config.seed)
+    write_simulation(simulation, folder / "simulation.h5")
     inputs = [head.file for head in (config.head, config.mismatch.head) if head and head.file]
     if config.montage and not is_montage_name(config.montage):
         inputs.append(Path(config.montage))
@@ -41,19 +43,9 @@ def write_cases(simulation: Simulation, folder: Path) -> None:
         truths = [
             simulation.truth(case) for case in simulation.cases.index[start : start + _AT_ONCE]
         ]
-        rows += cached(_described, points_mm=simulation.grid.points_mm, truths=truths)[
-            "rows"
-        ].tolist()
+        described = cached(describe_truths, points_mm=simulation.grid.points_mm, truths=truths)
+        rows += described["rows"].tolist()
     columns = ["peaks", "x_mm", "y_mm", "z_mm", "depth_mm", "chance_error_mm", "chance_en"]
     cases = simulation.cases.assign(channels=simulation.used_channels.sum(axis=1))
     cases = cases.join(pd.DataFrame(rows, columns=columns).astype({"peaks": int}))
     write_csv(cases.reset_index(names="case"), folder / "cases.csv")
-
-
-def _described(points_mm: Array, truths: list[SourceMap]) -> dict[str, list[tuple[float, ...]]]:
-    depth, rows = depth_gauge(points_mm), []
-    for truth in truths:
-        chance = chance_error_mm(points_mm, truth)
-        place = (*truth.maximum_mm, depth(truth.peaks_mm).mean())
-        rows.append((len(truth.peaks_mm), *place, chance, normalised_error(chance)))
-    return {"rows": rows}

@@ -17,8 +17,8 @@ from eegbench.engine.cells import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.localise import fits
+from eegbench.experiments.localise.conclusions import score_columns
 from eegbench.experiments.localise.elsewhere import Elsewhere
-from eegbench.experiments.localise.results import score_columns
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.provenance import Failure
 from eegbench.inverse.measures.maps import score_maps

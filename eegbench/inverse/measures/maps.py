@@ -6,9 +6,11 @@ others look past a single maximum.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.core.registry import Measure, localisation_measure
 from eegbench.heads.grid import depth_gauge
@@ -179,6 +181,16 @@ def chance_error_mm(points_mm: Array, truth: SourceMap) -> float:
     return float(truth.distances_to_peaks(points_mm).mean())
 
 
+def describe_truths(points_mm: Array, truths: Sequence[SourceMap]) -> dict[str, Array]:
+    """`rows` of the peaks' count, the maximum's x, y and z, depth, and chance error and EN."""
+    depth, rows = depth_gauge(points_mm), []
+    for truth in truths:
+        chance = chance_error_mm(points_mm, truth)
+        place = (*truth.maximum_mm, depth(truth.peaks_mm).mean())
+        rows.append((len(truth.peaks_mm), *place, chance, normalised_error(chance)))
+    return {"rows": np.array(rows)}
+
+
 def match_peaks(found_mm: Array, true_mm: Array) -> Array:
     """The distances within pairs of peaks: as many within `MATCH_MM` as can be, then the least."""
     distances = np.linalg.norm(found_mm[:, None] - true_mm, axis=2)
@@ -193,10 +205,7 @@ def _matches(estimate: SourceMap, truth: SourceMap) -> Array:
 
 def _auc(estimate: SourceMap, truth: SourceMap, *, close: bool) -> float:
     """Over all pairs, which is the mean of the usual draws of as many inactive points as active."""
-    from scipy.spatial import KDTree
-
-    wanted, points = _active_on(estimate, truth), estimate.positions_mm
-    near = KDTree(points[wanted]).query(points, distance_upper_bound=_CLOSE_MM)[0] < np.inf
+    wanted, near = _active_on(estimate, truth), _near_active(estimate, truth)
     levels = (estimate.amplitude / (estimate.highest or 1)).round(6)
     others = np.sort(levels[~wanted & (near == close)])
     if not len(others):
@@ -218,13 +227,29 @@ def _normalised_ratio(ratio: float) -> float:
 @lru_cache(maxsize=1)
 def _active_on(estimate: SourceMap, truth: SourceMap) -> Array:
     """The truth's active points, as a mask on the estimate's grid."""
-    from scipy.spatial import KDTree
-
     wanted = np.zeros(len(estimate.positions_mm), dtype=bool)
     if truth.cell_mm3 > 1.01 * estimate.cell_mm3:
-        wanted = truth.active[KDTree(truth.positions_mm).query(estimate.positions_mm)[1]]
-    wanted[KDTree(estimate.positions_mm).query(truth.positions_mm[truth.active])[1]] = True
+        wanted = truth.active[_tree(truth.positions_mm).query(estimate.positions_mm)[1]]
+    wanted[_tree(estimate.positions_mm).query(truth.positions_mm[truth.active])[1]] = True
     return wanted
+
+
+@lru_cache(maxsize=1)
+def _near_active(estimate: SourceMap, truth: SourceMap) -> Array:
+    from scipy.spatial import KDTree
+
+    points = estimate.positions_mm
+    active = points[_active_on(estimate, truth)]
+    near = ((points > active.min(0) - _CLOSE_MM) & (points < active.max(0) + _CLOSE_MM)).all(axis=1)
+    near[near] = KDTree(active).query(points[near], distance_upper_bound=_CLOSE_MM)[0] < np.inf
+    return near
+
+
+@memoised
+def _tree(points_mm: Array) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(points_mm, copy_data=True)
 
 
 def _pooled(source: SourceMap) -> tuple[Array, Array]:

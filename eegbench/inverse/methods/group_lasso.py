@@ -77,18 +77,29 @@ class GroupLasso:
     threshold: float
     ridge: float = 0.0
 
-    def solve(self, start: GroupFit | None = None) -> tuple[GroupFit, float]:
-        """The minimiser, and its relative duality gap."""
-        fit = self.at(np.empty(0, dtype=int), np.empty(0))
+    def solve(
+        self, start: GroupFit | None = None, at_zero: Array | None = None
+    ) -> tuple[GroupFit, float]:
+        """The minimiser, and its relative duality gap. at_zero: `point_scores` of the data."""
+        none, value = np.empty(0, dtype=int), float(np.vdot(self.data, self.data)) / 2
+        fit = GroupFit(
+            none, np.empty(0), self.atoms(none), np.eye(len(self.data)), self.data, value
+        )
         if start is not None:
-            fit = min(fit, self.at(start.points, start.variances), key=lambda each: each.value)
+            warm = self.at(start.points, start.variances, self.atoms(start.points))
+            fit = min(fit, warm, key=lambda each: each.value)
         stalled = False
         for _ in range(_MOST_STEPS):
-            scores = squared_norms(transformed(self.blocks, fit.residual)) * self.scales**2
+            if at_zero is None or len(fit.points):
+                scores = point_scores(self.blocks, self.scales, fit.residual)
+            else:
+                scores = at_zero
             gap = self._gap(fit, scores)
             if gap <= _GAP or stalled:
                 break
-            pool = np.union1d(fit.points, _highest(scores, _POOL))
+            pooled = np.zeros(len(scores), dtype=bool)
+            pooled[fit.points] = pooled[_highest(scores, _POOL)] = True
+            pool = np.flatnonzero(pooled)
             before, fit = fit, self._settled(fit, pool, max(_GAP, min(gap, 1e-2) ** 2 / 10))
             stalled = before.value - fit.value <= _ROUNDING * fit.value and gap < GAP_TOLERANCE
             stalled |= before is fit
@@ -97,10 +108,10 @@ class GroupLasso:
     def atoms(self, points: Array) -> Array:
         return self.blocks[points] * self.scales[points, None, None]
 
-    def at(self, points: Array, variances: Array) -> GroupFit:
+    def at(self, points: Array, variances: Array, atoms: Array) -> GroupFit:
         """The ridge estimate at these variances."""
-        points, variances = points[variances > 0], variances[variances > 0]
-        atoms = self.atoms(points)
+        active = variances > 0
+        points, variances, atoms = points[active], variances[active], atoms[active]
         covariance = flat(atoms * variances[:, None, None]).T @ flat(atoms)
         covariance.flat[:: len(covariance) + 1] += 1
         root = dpotrf(covariance.T, overwrite_a=True, clean=False)[0]
@@ -134,7 +145,7 @@ class GroupLasso:
             scores[active] = np.inf
             free = _highest(scores, len(active) + _ENTERING)
             free = free[scores[free] > self.threshold**2]
-            better = self._step(fit, pool[free], variances[free], correlations[free])
+            better = self._step(fit, pool[free], atoms[free], variances[free], correlations[free])
             if better is None:
                 break
             fit, gain = better, fit.value - better.value
@@ -143,9 +154,8 @@ class GroupLasso:
         return fit
 
     def _step(
-        self, fit: GroupFit, points: Array, variances: Array, correlations: Array
+        self, fit: GroupFit, points: Array, atoms: Array, variances: Array, correlations: Array
     ) -> GroupFit | None:
-        atoms = self.atoms(points)
         hessian = self._hessian(atoms, fit.unmixed(atoms), correlations, variances)
         norms = np.sqrt(squared_norms(correlations))
         targets = self.threshold / (1 - self.ridge * variances)
@@ -155,7 +165,7 @@ class GroupLasso:
         for pull, halvings in ((norms**2 * (norms / targets - 1), 2), (descent, _MOST_HALVINGS)):
             move = bounded_minimum(hessian, pull, variances) - variances
             for _ in range(halvings if descent @ move > 0 else 0):
-                trial = self.at(points, variances + move)
+                trial = self.at(points, variances + move, atoms)
                 if trial.value <= fit.value * (1 + _ROUNDING) - 1e-4 * descent @ move:
                     return trial
                 move /= 2
@@ -169,17 +179,21 @@ class GroupLasso:
 
     def _gap(self, fit: GroupFit, scores: Array, active: Array | None = None) -> float:
         """`scores` are |A_i' R|², and `active` the places of the fit's points among them."""
-        norms = np.sqrt(scores)
-        lengths = fit.variances * norms[fit.points if active is None else active]
-        rss, overlap = fit.rss, np.vdot(self.data, fit.residual)
+        lengths = fit.variances * np.sqrt(scores[fit.points if active is None else active])
+        rss, overlap = fit.rss, float(np.vdot(self.data, fit.residual))
         primal = rss / 2 + self.threshold * lengths.sum() + self.ridge * (lengths @ lengths) / 2
         if self.ridge:
-            excess = np.maximum(norms - self.threshold, 0)
+            excess = np.sqrt(scores[scores > self.threshold**2]) - self.threshold
             dual = overlap - rss / 2 - excess @ excess / (2 * self.ridge)
         else:
-            shrink = self.threshold / max(norms.max(), self.threshold)
+            shrink = self.threshold / max(float(scores.max()) ** 0.5, self.threshold)
             dual = shrink * overlap - shrink**2 * rss / 2
         return max(float(1 - dual / primal), 0.0) if primal else 0.0
+
+
+def point_scores(blocks: Array, scales: Array, residual: Array) -> Array:
+    """|A_i' R|² of each point."""
+    return squared_norms(transformed(blocks, residual)) * scales**2
 
 
 def coupling(left: Array, right: Array, courses: Array) -> Array:

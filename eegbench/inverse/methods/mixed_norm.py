@@ -17,10 +17,14 @@ from eegbench.inverse.methods.blocks import (
     no_sources,
     on_the_grid,
     sensitivities,
-    squared_norms,
-    transformed,
 )
-from eegbench.inverse.methods.group_lasso import GroupFit, GroupLasso, bounded_minimum, coupling
+from eegbench.inverse.methods.group_lasso import (
+    GroupFit,
+    GroupLasso,
+    bounded_minimum,
+    coupling,
+    point_scores,
+)
 from eegbench.inverse.methods.signals import Signal, signal_of
 from eegbench.inverse.selection import Rule
 from eegbench.inverse.solvers.solution import GAP_TOLERANCE
@@ -105,14 +109,15 @@ def _estimate(
         return Estimate(no_sources(problem), gap=0.0)
     scales = sensitivities(problem.gain, problem.n_orient) ** -depth
     blocks = problem.gain.T.reshape(len(scales), problem.n_orient, -1)
-    highest = float((np.sqrt(squared_norms(transformed(blocks, signal.maps))) * scales).max())
+    at_zero = point_scores(blocks, scales, signal.maps)
+    highest = float(at_zero.max()) ** 0.5
     # MNE takes the square roots of whitened currents, at a gain that makes `highest` 100.
     noise = signal.noise_fraction() * signal.power if passes > 1 else 1.0
     unit = highest / 100 * signal.n_samples / noise
 
     def solve(maps: Array, lam: float, start: GroupFit | None) -> tuple[GroupFit, _Solved]:
         lasso = GroupLasso(blocks, scales, maps, lam * highest)
-        fit, gap = lasso.solve(start)
+        fit, gap = lasso.solve(start, at_zero if maps is signal.maps else None)
         solved = _Solved(lasso, fit, gap, np.arange(len(blocks)))
         return fit, _reweighted(solved, unit, passes - 1)
 

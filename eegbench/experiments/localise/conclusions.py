@@ -1,0 +1,230 @@
+"""From the scores of an inversion to its tables and verdict.
+
+The unit of every test and interval is a draw of sources. A sweep repeats each draw at every level,
+so its scores are first averaged over the levels.
+"""
+
+import io
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from eegbench.comparison.criteria import Criterion
+from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised, summaries
+from eegbench.comparison.standings import standings
+from eegbench.comparison.statistics import paired_comparisons
+from eegbench.core.records import Array, MethodFacts
+from eegbench.core.status import FAILED, SCORED
+from eegbench.core.tables import read_csv, write_csv
+
+PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
+
+TEXTS = ("factor", "level", "noise", "edge", "oracle", "parameters")
+VERDICT = "verdict.json"
+_FEWEST_TO_SPLIT = 12
+
+Criteria = Mapping[str, Criterion]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a run decided.
+
+    shown: the measures of its headline; the first ranks.
+    standings: of each method, by measure. model_error: what the methods allowed for, untuned.
+    """
+
+    shown: list[str]
+    standings: dict[str, dict[str, str]]
+    model_error: float = 0.0
+
+
+def score_columns(measures: Collection[str]) -> list[str]:
+    """The columns of scores.csv that a fit and its scoring fill."""
+    fit = ["lambda", "gcv", "gap", "seconds", "status"]
+    return [*PAPER_MEASURES, *fit, *_further(measures), "df", "edge", "oracle"]
+
+
+def conclude(
+    tables: Mapping[str, bytes],
+    criteria: Criteria,
+    measure: str,
+    methods: Sequence[MethodFacts],
+    model_error: float,
+) -> dict[str, Array]:
+    """The bytes of each file, from those of the `cases`, `scores` and any `crime_scores`."""
+    scores, cases = _scores(tables["scores"]), read_csv(io.BytesIO(tables["cases"]), TEXTS)
+    shown, counted = _shown(criteria, measure), _counted(scores, criteria, methods, cases)
+    board = _leaderboard(counted, criteria, shown)
+    rivals = _contenders(board, methods)
+    tested = [criterion for criterion in criteria.values() if criterion.best]
+    ranked = {c: by_unit(counted, c.name, "draw").filter(board["method"]) for c in tested}
+    frames = {
+        "summary": _summary(scores, criteria),
+        "leaderboard": board,
+        "comparisons": comparisons(ranked),
+        "strata": _strata(counted, cases, shown, rivals),
+    }
+    if "crime_scores" in tables:
+        criminal = _counted(_scores(tables["crime_scores"]), criteria, methods, cases)
+        frames["crime_cost"] = pd.concat([_crime_cost(counted, criminal, c) for c in tested])
+    verdict = replace(_verdict(counted, criteria, shown, rivals), model_error=model_error)
+    files = {VERDICT: io.BytesIO(f"{json.dumps(asdict(verdict), indent=2)}\n".encode())}
+    for name, frame in frames.items():
+        write_csv(frame, files.setdefault(f"{name}.csv", io.BytesIO()))
+    return {name: np.frombuffer(file.getvalue(), np.uint8) for name, file in files.items()}
+
+
+def verdict_afresh(
+    scores: pd.DataFrame,
+    cases: pd.DataFrame,
+    board: pd.DataFrame,
+    criteria: Criteria,
+    measure: str,
+    methods: Sequence[MethodFacts],
+) -> Verdict:
+    """For a run that stored none."""
+    counted = _counted(scores, criteria, methods, cases)
+    return _verdict(counted, criteria, _shown(criteria, measure), _contenders(board, methods))
+
+
+def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """By method: each measure's mean, `loss <name>` (lower is better), and cases `skipped`."""
+    lost = scores["error_mm"].isna() & (scores["status"] != "skipped")
+    means = penalised(scores, criteria.values(), lost).groupby("method")[list(criteria)].mean()
+    for name, criterion in criteria.items():
+        # Rounded, so that the order of a sum cannot choose between equal settings.
+        means[f"loss {name}"] = means[name].round(9) * (-1 if criterion.higher_is_better else 1)
+    return means.assign(skipped=(scores["status"] == "skipped").groupby(scores["method"]).sum())
+
+
+def _scores(content: bytes) -> pd.DataFrame:
+    scores = read_csv(io.BytesIO(content), TEXTS)
+    return scores.fillna(dict.fromkeys(("region", "factor", "level", "edge"), ""))
+
+
+def _further(measures: Collection[str]) -> list[str]:
+    return [name for name in measures if name not in PAPER_MEASURES]
+
+
+def _shown(criteria: Criteria, measure: str) -> list[Criterion]:
+    """The one that ranks, and others: neither place nor shape alone makes a method good."""
+    if "course_correlation" in criteria:
+        names = [measure, "error_mm", "emd_mm", "course_correlation"]
+        return [criteria[name] for name in dict.fromkeys(names)]
+    return [criteria[measure], criteria["distance" if measure == "error_mm" else "error_mm"]]
+
+
+def _counted(
+    scores: pd.DataFrame, criteria: Criteria, methods: Sequence[MethodFacts], cases: pd.DataFrame
+) -> pd.DataFrame:
+    """Give failures and all-zero estimates the worst score, so that failing never pays."""
+    lost = scores["status"].isin(FAILED) | _all_zero(scores)
+    standardised = [method.label for method in methods if method.standardised]
+    return penalised(scores, criteria.values(), lost, standardised).assign(
+        en=scores["en"].mask(lost, 0.0),
+        misses=scores["misses"].mask(lost, scores["case"].map(cases["peaks"])),
+    )
+
+
+def _all_zero(scores: pd.DataFrame) -> pd.Series:
+    return scores["status"].isin(SCORED) & scores["blur"].isna()
+
+
+def _contenders(board: pd.DataFrame, methods: Sequence[MethodFacts]) -> list[str]:
+    """Those that may be called the best: real methods, blind to the truth, that took every case."""
+    blind = [method.label for method in methods if not (method.oracle or method.control)]
+    complete = (board["skipped"] == 0) & (board["cases"] > board["failed"])
+    return board.loc[complete & board["method"].isin(blind), "method"].tolist()
+
+
+def _verdict(
+    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion], rivals: Sequence[str]
+) -> Verdict:
+    tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
+    stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
+    return Verdict([criterion.name for criterion in shown], stands)
+
+
+def _summary(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """Mean and sample deviation over the scored cases of each method and region, or level."""
+    counted = scores.assign(n=scores["en"].notna(), failed=scores["status"].isin(FAILED))
+    groups = counted.groupby(["method", "region", "factor", "level"], sort=False)
+    columns = [*PAPER_MEASURES, *_further(criteria), "lambda", "gcv", "seconds"]
+    moments = groups[columns].agg(["mean", "std"]).rename(columns={"std": "sd"})
+    moments.columns = ["_".join(column) for column in moments.columns]
+    return groups[["n", "failed"]].sum().join(moments).reset_index()
+
+
+def _leaderboard(
+    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion]
+) -> pd.DataFrame:
+    names = [criterion.name for criterion in shown]
+    board = leaderboard(counted, criteria.values(), "draw", names).set_index("method")
+    flagged = counted.assign(all_zero=_all_zero(counted), at_edge=counted["edge"] != "")
+    # A ratio's mean is that of its few largest values.
+    own = {"blur": "median", "visibility": "median", "seconds": "mean", "gap": "max"}
+    own |= {"all_zero": "sum", "at_edge": "sum"}
+    board[list(own)] = flagged.groupby("method").agg(own)
+    ends = [f"{name}_{end}" for name in names for end in ("low", "high")]
+    counts = ["cases", "failed", "skipped", "not_converged", "all_zero", "at_edge"]
+    columns = [*PAPER_MEASURES, *_further(criteria), "seconds", "gap", *ends, "mean_rank", *counts]
+    return board.rename(columns={"fits": "cases"})[columns].reset_index()
+
+
+def _crime_cost(counted: pd.DataFrame, criminal: pd.DataFrame, c: Criterion) -> pd.DataFrame:
+    """Each method without the inverse crime against itself with it, on the same sources."""
+    paired = counted[counted["case"].isin(criminal["case"])]
+    without, with_ = by_unit(paired, c.name, "draw").align(
+        by_unit(criminal, c.name, "draw"), join="inner"
+    )
+    pairs = [(method, f"{method} with the crime") for method in without]
+    both = without.join(with_.add_suffix(" with the crime"))
+    tested = paired_comparisons(both, higher_is_better=c.higher_is_better, pairs=pairs)
+    tested.insert(3, "with_crime", with_.mean().to_numpy())
+    tested.insert(4, "without_crime", without.mean().to_numpy())
+    tested.insert(0, "measure", c.name)
+    return tested.drop(columns="second").rename(columns={"first": "method"})
+
+
+def _strata(
+    counted: pd.DataFrame, cases: pd.DataFrame, shown: Sequence[Criterion], rivals: Sequence[str]
+) -> pd.DataFrame:
+    """Each method's mean in each part of the cases, and for `rivals` who leads or ties there."""
+    frames = [pd.DataFrame()]
+    for factor, level, members in _parts(cases):
+        for criterion in shown:
+            table = by_unit(counted[counted["case"].isin(members)], criterion.name, "draw")
+            part = summaries({criterion: table}).assign(factor=factor, level=level)
+            stands = standings(table, criterion, rivals)["standing"].to_dict()
+            frames.append(part.assign(standing=part["method"].map(stands)))
+    columns = ["factor", "level", "measure", "method", "n", "mean", "low", "high", "standing"]
+    return pd.concat(frames).reindex(columns=columns)
+
+
+def _parts(cases: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
+    """A sweep's levels, the regions, or else the counts of sources and thirds of what varies."""
+    if cases["factor"].notna().any():
+        for factor, swept in cases.groupby("factor", sort=False):
+            levels = {factor: swept["level"]}
+            if len(crossed := factor.split(", ")) > 1:
+                each = swept["level"].str.split(", ", n=len(crossed) - 1)
+                levels = {name: each.str[index] for index, name in enumerate(crossed)} | levels
+            for name, level in levels.items():
+                for value, members in swept["case"].groupby(level, sort=False):
+                    yield name, value, members
+    elif cases["region"].nunique() > 1:
+        for region, members in cases.groupby("region", sort=False)["case"]:
+            yield "region", region, members
+    elif len(cases) >= _FEWEST_TO_SPLIT:
+        if cases["n_sources"].nunique() > 1:
+            for count, members in cases.groupby("n_sources")["case"]:
+                yield "n_sources", f"{count:g}", members
+        for factor in ("depth_mm", "extent_mm", "snr"):
+            if cases[factor].nunique() >= 3:
+                thirds = pd.qcut(cases[factor], 3, duplicates="drop")
+                for span, part in cases.groupby(thirds, observed=True):
+                    yield factor, f"{max(span.left, 0):.1f} to {span.right:.1f}", part["case"]
