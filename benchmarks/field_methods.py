@@ -26,6 +26,7 @@ from tests.inverse.methods.peers import PAIRS, Peer, difference, peer_at
 _TEMPORAL = ("lcmv", "rap-music", "mxne", "irmxne", "gamma-map")
 _LINEAR = ("eloreta", "sloreta", "dspm", "wmne")
 _GAP = 1e-6
+_REPEATS = 30  # for times of a few milliseconds
 _CALLS = count(1)
 
 
@@ -75,7 +76,7 @@ def _against_lassos(problem: Problem) -> Row:
     import skglm
     from sklearn import linear_model
 
-    ours, estimate = _afresh("mxne", problem, 5, lam=0.2, debias=False)
+    ours, estimate = _afresh("mxne", problem, _REPEATS, lam=0.2, debias=False)
     weights = sensitivities(problem.gain, 1) ** 0.8
     design = np.asfortranarray(problem.gain / weights)
     gain_unit, data_unit = design.std(), problem.data.std()
@@ -101,7 +102,8 @@ def _against_lassos(problem: Problem) -> Row:
             seconds, x = cpu_seconds(partial(solve, library, tolerance))
             if objective(x.T.reshape(len(weights), -1)) <= goal:
                 if seconds < 1 or library is skglm:  # The first call may have compiled.
-                    seconds = cpu_seconds(partial(solve, library, tolerance), 3)[0]
+                    repeats = _REPEATS if seconds < 0.1 else 3
+                    seconds = cpu_seconds(partial(solve, library, tolerance), repeats)[0]
                 times[library.__name__.partition(".")[0]] = seconds
                 break
     fastest = min(times, key=times.__getitem__)

@@ -54,7 +54,7 @@ def execute(plan: Plan, host: Run | None = None) -> "Results":
 
 @shortages_named()
 def execute_all(plans: Sequence[Plan]) -> list["Results"]:
-    """Two at a time on the same workers, so that one's last cells and report leave none idle."""
+    """Side by side on the same workers, so that one's last cells and report leave none idle."""
     with threadpool_limits(1), Run(plans[0].config.jobs) as host:
-        done = dict(host.each(lambda i: (i, execute(plans[i], host)), range(len(plans)), at_once=2))
+        done = dict(host.each(lambda i: (i, execute(plans[i], host)), range(len(plans))))
     return [done[index] for index in range(len(plans))]

@@ -34,9 +34,9 @@ def fit(
 ) -> Fit[Result]:
     """Call this in a worker: it seeds the global generators too, for methods that use them."""
     rng = np.random.default_rng(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    random.seed(seed)
+    _seed_globals(seed)
     untouched = _progress(rng)
+    _seed_globals(seed)
     result: Any
     with Stopwatch() as watch:
         if isinstance(given, Problem):
@@ -48,9 +48,16 @@ def fit(
     return Fit(result, watch.seconds, stochastic=_progress(rng) != untouched)
 
 
+def _seed_globals(seed: int) -> None:
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    random.seed(seed)
+
+
 def _progress(rng: np.random.Generator) -> tuple[object, ...]:
-    """Changes when a method draws from a generator, or spawns another from its own."""
+    """Changes when a method draws from a generator, or spawns another from its own.
+
+    The global generators' states are large, so their next numbers stand for them.
+    """
     bits: Any = rng.bit_generator
-    shared: Any = np.random.get_state()  # noqa: NPY002
-    numpy_state = shared[1].tobytes(), *shared[2:]
-    return bits.state, bits.seed_seq.n_children_spawned, numpy_state, random.getstate()
+    upcoming = np.random.random(), random.random()  # noqa: NPY002
+    return bits.state, bits.seed_seq.n_children_spawned, upcoming

@@ -27,7 +27,7 @@ _PRINT_DPI = 300
 _FEWEST_TO_SHARE = 4
 
 # Matplotlib's settings are those of the whole process.
-_drawing = threading.Lock()
+_drawing = threading.RLock()
 
 
 def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = None) -> None:
@@ -36,19 +36,20 @@ def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = N
         for picture in pictures:
             _write(picture, _here(picture), folder)
         return
-    bar, own_turn = "Drawing" * (len(pictures) > 8), threading.Lock()
 
     def drawn(picture: Picture) -> tuple[Picture, dict[str, Array]]:
-        if not own_turn.acquire(blocking=False):
+        if not _drawing.acquire(blocking=False):
             outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
             # What failed there fails here with its traceback, unless the worker was at fault.
             return picture, outcome.values or _here(picture)
         try:
             return picture, _here(picture)
         finally:
-            own_turn.release()
+            _drawing.release()
 
-    for picture, files in run.each(drawn, pictures, bar, at_once=run.size):
+    for picture, files in run.each(
+        drawn, pictures, "Drawing" * (len(pictures) > 8), at_once=run.size
+    ):
         _write(picture, files, folder)
 
 

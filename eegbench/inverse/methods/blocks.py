@@ -1,5 +1,6 @@
 """Algebra on each point's block of the gain, and the data column that methods tune on."""
 
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
@@ -39,12 +40,15 @@ def transformed(blocks: Array, matrix: Array) -> Array:
 
 def squared_norms(blocks: Array) -> Array:
     """Of each point's block, (n_points,)."""
+    if blocks.size == len(blocks):
+        return np.square(blocks.ravel())
     return np.einsum("pos,pos->p", blocks, blocks)
 
 
 def sensitivities(gain: Array, n_orient: int) -> Array:
     """The norm of each point's gain over the largest such norm, and never quite zero."""
-    powers = np.einsum("sc,sc->c", gain, gain, dtype=float).reshape(-1, n_orient).sum(axis=1)
+    powers = np.einsum("sc,sc->c", gain, gain, dtype=float)
+    powers = reduce(np.add, powers.reshape(-1, n_orient).T)  # Faster than a sum along short rows.
     return np.sqrt(np.maximum(powers / powers.max(), _SILENT))
 
 

@@ -180,13 +180,13 @@ class GroupLasso:
     def _gap(self, fit: GroupFit, scores: Array, active: Array | None = None) -> float:
         """`scores` are |A_i' R|², and `active` the places of the fit's points among them."""
         lengths = fit.variances * np.sqrt(scores[fit.points if active is None else active])
-        rss, overlap = fit.rss, float(np.vdot(self.data, fit.residual))
+        rss, overlap = fit.rss, np.vdot(self.data, fit.residual)
         primal = rss / 2 + self.threshold * lengths.sum() + self.ridge * (lengths @ lengths) / 2
         if self.ridge:
             excess = np.sqrt(scores[scores > self.threshold**2]) - self.threshold
             dual = overlap - rss / 2 - excess @ excess / (2 * self.ridge)
         else:
-            shrink = self.threshold / max(float(scores.max()) ** 0.5, self.threshold)
+            shrink = self.threshold / max(np.sqrt(scores.max()), self.threshold)
             dual = shrink * overlap - shrink**2 * rss / 2
         return max(float(1 - dual / primal), 0.0) if primal else 0.0
 
@@ -210,6 +210,8 @@ def bounded_minimum(hessian: Array, descent: Array, start: Array) -> Array:
     root, failed = dpotrf(_damped(hessian))
     if failed:
         root = dpotrf(_damped(hessian, 1e-6))[0]
+    if (free := start + dpotrs(root, descent)[0]).min() > 0:
+        return free
     target = root @ start + dtrtrs(root, descent, trans=1)[0]
     unit = np.abs(target).max() or 1.0
     scales = np.sqrt(hessian.diagonal())

@@ -1,8 +1,10 @@
 """From a list of terms to the frame and the solver that suit it."""
 
 from collections import deque
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -26,11 +28,20 @@ _RELIABLE_EIGENVALUE = 1e-12
 
 
 class Route:
-    """All that a model needs which does not depend on the data. Each part is made on first use."""
+    """All that a model needs which does not depend on the data. Each part is made on first use.
+
+    shared: the operators and synthesis frames of all routes with this gain, by kind.
+    """
 
     def __init__(
-        self, gain: Array, neighbours: Array, n_orient: int, terms: tuple[Term, ...]
+        self,
+        gain: Array,
+        neighbours: Array,
+        n_orient: int,
+        terms: tuple[Term, ...],
+        shared: dict[Hashable, Any],
     ) -> None:
+        self.shared = shared
         self.gain, self.neighbours, self.n_orient, self.terms = gain, neighbours, n_orient, terms
         self.sizes = [n_orient if term.penalty == "group-l1" else 1 for term in terms]
         # A group of one entry is that entry.
@@ -42,7 +53,7 @@ class Route:
 
     @cached_property
     def operators(self) -> list[sparse.csr_array]:
-        return [self._operator(term) for term in self.terms]
+        return [self._once("operator", t, partial(self._operator, t)) for t in self.terms]
 
     @cached_property
     def frame(self) -> frames.Frame:
@@ -50,7 +61,8 @@ class Route:
         if self._gradient_only:
             return frames.levelled(frame, self.neighbours)
         if self._one_operator and self.terms[0].operator != "identity":
-            return frames.synthesis(frame)
+            made = self._once("frame", self.terms[0], partial(frames.synthesis, frame))
+            return replace(made, operators=made.operators[:1] * len(self.terms))
         return frame
 
     @cached_property
@@ -59,7 +71,8 @@ class Route:
         if self.terms == (self.terms[0].alone(),):
             return [self]
         routes = [
-            Route(self.gain, self.neighbours, self.n_orient, (t.alone(),)) for t in self.terms
+            Route(self.gain, self.neighbours, self.n_orient, (t.alone(),), self.shared)
+            for t in self.terms
         ]
         if self._one_operator:
             for route in routes:
@@ -118,6 +131,11 @@ class Route:
     def highest_ridge(self) -> float:
         return _RIDGE_HEADROOM * float(linalg.eigvalsh(self.design @ self.design.T)[-1])
 
+    def _once(self, part: str, term: Term, make: Callable[[], Any]) -> Any:
+        if (key := (part, term.operator, term.depth)) not in self.shared:
+            self.shared[key] = make()
+        return self.shared[key]
+
     def _operator(self, term: Term) -> sparse.csr_array:
         n_points = self.gain.shape[1] // self.n_orient
         match term.operator:
@@ -146,10 +164,15 @@ def route_for(gain: Array, neighbours: Array, n_orient: int, terms: tuple[Term, 
     A route holds its own copy of the gain. Hashing it would take as long as a lasso's path.
     """
     pairs = np.array(neighbours, dtype=np.int64).reshape(-1, 2)
+    own = None
     for route in tuple(_recent):
-        alike = (route.n_orient, route.terms) == (n_orient, terms)
-        if alike and np.array_equal(route.gain, gain) and np.array_equal(route.neighbours, pairs):
-            return route
-    route = Route(np.array(gain, dtype=float, order="C"), pairs, n_orient, terms)
+        alike = route.n_orient == n_orient and np.array_equal(route.neighbours, pairs)
+        if route.gain is own or (own is None and alike and np.array_equal(route.gain, gain)):
+            own, shared = route.gain, route.shared
+            if route.terms == terms:
+                return route
+    if own is None:
+        own, shared = np.array(gain, dtype=float, order="C"), {}
+    route = Route(own, pairs, n_orient, terms, shared)
     _recent.append(route)
     return route

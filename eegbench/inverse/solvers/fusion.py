@@ -85,7 +85,7 @@ class Fusion:
                 # A patch and its complement differ only in sign.
                 inside = ~inside if inside.mean() > 0.5 else inside
                 self._patches.append((k, inside))
-                fields.append(gain[inside].sum(axis=0))
+                fields.append(inside @ gain)
             perimeters.append(around[found])
         if len(fields) > 1:
             self._fields, self._perimeters = np.vstack(fields), np.concatenate(perimeters)
