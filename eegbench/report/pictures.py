@@ -62,7 +62,7 @@ def get_ready() -> None:
 
 
 def _a_word() -> "Figure":
-    (figure := new_figure(1, 1)).text(0, 0, "a")
+    (figure := new_figure(1, 1, layout=False)).text(0, 0, "a")
     return figure
 
 

@@ -8,7 +8,7 @@ import pytest
 from eegbench.engine.run import Run
 from eegbench.engine.store import clear_cache
 from eegbench.report.page import Picture
-from eegbench.report.pictures import save_pictures
+from eegbench.report.pictures import get_ready, save_pictures
 from eegbench.report.style import new_figure
 
 DRAW_MAP = """
@@ -59,3 +59,9 @@ def test_workers_draw_the_same_files_and_a_fault_in_a_figure_is_raised(tmp_path)
 def test_a_cached_picture_needs_no_matplotlib(tmp_path):
     command = [sys.executable, "-c", DRAW_MAP, tmp_path]
     assert [subprocess.check_output(command).strip() for _ in range(2)] == [b"True", b"False"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_getting_ready_is_silent(capsys):
+    get_ready()
+    assert capsys.readouterr() == ("", "")

@@ -180,11 +180,11 @@ class GroupLasso:
     def _gap(self, fit: GroupFit, scores: Array, active: Array | None = None) -> float:
         """`scores` are |A_i' R|², and `active` the places of the fit's points among them."""
         lengths = fit.variances * np.sqrt(scores[fit.points if active is None else active])
-        rss, overlap = fit.rss, np.vdot(self.data, fit.residual)
+        rss, overlap = fit.rss, float(np.vdot(self.data, fit.residual))
         primal = rss / 2 + self.threshold * lengths.sum() + self.ridge * (lengths @ lengths) / 2
         if self.ridge:
             excess = np.sqrt(scores[scores > self.threshold**2]) - self.threshold
-            dual = overlap - rss / 2 - excess @ excess / (2 * self.ridge)
+            dual = overlap - rss / 2 - float(excess @ excess) / (2 * self.ridge)
         else:
             shrink = self.threshold / max(np.sqrt(scores.max()), self.threshold)
             dual = shrink * overlap - shrink**2 * rss / 2
