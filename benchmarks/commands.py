@@ -21,6 +21,7 @@ COMMANDS = (
     ("invert --method enett", 4, None),
     ("rank-ica --set repets=1", 4, None),
 )
+_MOST_TRIES, _PATIENCE_SECONDS = 5, 20
 
 
 def measure() -> Iterator[Row]:
@@ -32,12 +33,20 @@ def measure() -> Iterator[Row]:
 
 def compared(command: str, cold: float, cached: float | None) -> Iterator[Row]:
     ours, theirs = (
-        seconds(command, tree, runs=4 if cached else 1) for tree in (PROJECT, released_tree())
+        least_seconds(command, tree, 4 if cached else 1) for tree in (PROJECT, released_tree())
     )
     what = f"`eegbench {command.replace('{data}/eeglab/', '')}`"
     yield Row(what, ours[0], "0.1.0", theirs[0], at_least=cold)
     if cached:
         yield Row(f"{what}, repeated", min(ours[1:]), "0.1.0", min(theirs[1:]), at_least=cached)
+
+
+def least_seconds(command: str, tree: Path, runs: int) -> list[float]:
+    """A short command is timed several times over, since one start-up may be unlucky."""
+    tries, deadline = [], time.perf_counter() + _PATIENCE_SECONDS
+    while len(tries) < _MOST_TRIES and time.perf_counter() < deadline:
+        tries.append(seconds(command, tree, runs))
+    return [min(times) for times in zip(*tries, strict=True)]
 
 
 def seconds(command: str, tree: Path, runs: int) -> list[float]:

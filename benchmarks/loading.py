@@ -1,10 +1,15 @@
-"""Loading and preparing a recording of 128 channels at 1 kHz, against MNE."""
+"""Loading and preparing a recording of 128 channels at 1 kHz, against MNE; and ranking on it."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from benchmarks.harness import Row
 
@@ -21,6 +26,7 @@ import mne
 mne.set_log_level("error")
 mne.io.read_raw(sys.argv[1], preload=True).filter(1, None)
 """
+_RANKING = "--method infomax --set methods.infomax.max_iterations=2 --repeats 1 --rounds 1"
 
 
 def measure() -> Iterator[Row]:
@@ -34,6 +40,26 @@ def measure() -> Iterator[Row]:
         per_value = peak / (_CHANNELS * _SFREQ * 3600)
         note = f"{seconds:.0f} s"
         yield Row("The same, an hour", per_value, unit="bytes a value", at_most=10, note=note)
+        seconds, peak = _ranking_cost(path)
+        per_value, note = peak / (_CHANNELS * _SFREQ * 3600), f"{seconds:.0f} s; {_RANKING}"
+        yield Row("Ranking the hour", per_value, unit="bytes a value", at_most=10, note=note)
+
+
+def _ranking_cost(path: Path) -> tuple[float, int]:
+    """Wall time, and the peak of all processes' memory, in which a shared page counts once."""
+    command = [sys.executable, "-m", "eegbench", "rank-ica", path, "--montage", "biosemi128"]
+    command += ["--out", path.with_name("out"), *_RANKING.split()]
+    environment = os.environ | {"EEGBENCH_CACHE": str(path.with_name("cache"))}
+    start, peak, quiet = time.perf_counter(), 0, subprocess.DEVNULL
+    driver = psutil.Popen(command, env=environment, stdout=quiet, stderr=quiet)
+    while driver.poll() is None:
+        with suppress(psutil.Error):
+            sizes = [it.memory_full_info() for it in (driver, *driver.children(recursive=True))]
+            peak = max(peak, sum(getattr(size, "pss", size.rss) for size in sizes))
+        time.sleep(0.2)
+    if driver.returncode:
+        raise subprocess.CalledProcessError(driver.returncode, command)
+    return time.perf_counter() - start, peak
 
 
 def _cost(script: str, path: Path) -> list[float]:
@@ -48,7 +74,9 @@ def _write(path: Path, minutes: int) -> None:
 
     noise = np.random.default_rng(0).laplace(0, 10, (_CHANNELS, _BLOCK_S * _SFREQ))
     signals = [
-        edfio.EdfSignal(row, _SFREQ, label=f"K{number}", physical_dimension="uV")
+        edfio.EdfSignal(
+            row, _SFREQ, label=f"{'ABCD'[number // 32]}{number % 32 + 1}", physical_dimension="uV"
+        )
         for number, row in enumerate(noise)
     ]
     edfio.Edf(signals).write(path)

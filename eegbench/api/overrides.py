@@ -6,7 +6,7 @@ from typing import Any
 
 from eegbench.core.errors import InputError
 from eegbench.core.schema import Argument, canonical_key, spelled
-from eegbench.experiments.config import split_names
+from eegbench.experiments.config import SWITCHES, split_names
 
 # Setting one of these takes the place of the file's other.
 _RIVALS = {"latency": "window", "window": "latency"}
@@ -54,7 +54,8 @@ def _entry_for(asked: Any, entries: list[Any]) -> Any:
 
 def _with(holder: Any, steps: list[str], value: Any, key: str) -> Any:
     if not steps:
-        if isinstance(holder, Mapping) and value is True:  # It is on already, with its settings.
+        if isinstance(holder, Mapping) and value is True and canonical_key(key) in SWITCHES:
+            # It is on already, with its settings.
             return holder
         if isinstance(holder, Mapping) and isinstance(value, Mapping):
             for inner, item in value.items():

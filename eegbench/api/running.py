@@ -31,7 +31,8 @@ def execute(plan: Plan, host: Run | None = None) -> "Results":
         staged(plan.out, inputs, identity) as folder,
         Run(config.jobs, config.timeout, config.scheduler, host) as run,
     ):
-        run.expect(repr(plan.resolved))
+        if experiment.registry is not None:
+            run.expect(repr(plan.resolved))
         # Only now, so that a worker starts while these load.
         from eegbench.api.reporting import draw
         from eegbench.report.pictures import get_ready

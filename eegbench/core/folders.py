@@ -8,8 +8,6 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 logger = logging.getLogger(__name__)
 
 
@@ -36,6 +34,8 @@ def cache_folder() -> Path:
 
 def user_folder() -> Path:
     """eegbench's part of the user's cache folder; a relative path if the user has no home."""
+    from platformdirs import user_cache_path
+
     try:
         return user_cache_path("eegbench")
     except RuntimeError:

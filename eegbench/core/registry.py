@@ -69,7 +69,7 @@ class Method(Registered, Generic[Given, Result]):
     def __post_init__(self) -> None:
         parameter_model(self.function)  # A bad signature fails here, not in the middle of a run.
 
-    def __call__(self, given: Given, rng: np.random.Generator, /, **parameters: Any) -> Result:
+    def __call__(self, given: Given, rng: "np.random.Generator", /, **parameters: Any) -> Result:
         return self.function(given, rng, **bind_parameters(self.function, parameters))
 
 

@@ -24,7 +24,10 @@ Item = TypeVar("Item")
 
 
 class Settings(BaseModel):
-    """A mapping of settings. Keys and named choices take any letter case; typos are errors."""
+    """A mapping of settings. Keys and named choices take any letter case; typos are errors.
+
+    As a default, write `model_construct()`: a call would build the validator at import.
+    """
 
     model_config = ConfigDict(
         extra="forbid",

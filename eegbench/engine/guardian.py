@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _M_ARENA_MAX = -8
-_LOWEST_PRIORITY = 19
+# At the lowest priority, a busy machine would hardly run it at all.
+_NICER = 10
 _POLL_SECONDS = 0.05
 
 if sys.platform == "win32":
@@ -79,9 +80,9 @@ else:
         ensure_running()
 
     def put_last(process: int) -> None:
-        """Let it run only where a core is idle."""
+        """Let our other processes go first."""
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, process, _LOWEST_PRIORITY)
+            os.setpriority(os.PRIO_PROCESS, process, os.nice(0) + _NICER)
 
     def guard(link: Connection) -> None:
         """Return in the worker, which ends when the driver writes to `link` or closes it.

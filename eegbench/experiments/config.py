@@ -47,6 +47,10 @@ class RunConfig(Settings):
     """Adds that paper's tables, figures and verdicts to the report."""
 
 
+SWITCHES = ("time", "tune")
+"""The groups of settings that `true` turns on."""
+
+
 class MethodChoice(Settings):
     """An entry of `methods`: a name alone, or a name with parameters beside it.
 
@@ -101,7 +105,7 @@ Methods = Annotated[
 
 def named(names: Sequence[str]) -> tuple[MethodChoice, ...]:
     """A default for a `Methods` field."""
-    return tuple(MethodChoice(name=name) for name in names)
+    return tuple(MethodChoice.model_construct(name=name) for name in names)
 
 
 @dataclass(frozen=True)

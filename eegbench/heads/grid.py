@@ -160,7 +160,7 @@ def subgrid(grid: Grid, keep: Array) -> Grid:
     )
 
 
-def displaced(grid: Grid, inside: Callable[[Array], Array], rng: np.random.Generator) -> Grid:
+def displaced(grid: Grid, inside: Callable[[Array], Array], rng: "np.random.Generator") -> Grid:
     """Move each point to a random place in its own cell, where `inside(points)` is true.
 
     The result shares no point with the grid, yet its cells are as large, so counts of points
@@ -199,7 +199,7 @@ def depth_gauge(points_mm: Array) -> Callable[[Array], Array]:
     return depth
 
 
-def _steps(grid: Grid, rng: np.random.Generator) -> Array:
+def _steps(grid: Grid, rng: "np.random.Generator") -> Array:
     if not grid.surface:
         return grid.spacing_mm * rng.uniform(-0.5, 0.5, grid.points_mm.shape)
     # To stay on the sheet, go up to half way to a random neighbour.

@@ -1,5 +1,7 @@
 """Time courses of sources."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal
 

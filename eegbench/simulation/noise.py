@@ -3,6 +3,8 @@
 Both kinds give an `instant` (channel,) or a `stretch` (channel, time), average-referenced.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

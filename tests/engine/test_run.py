@@ -41,7 +41,7 @@ def test_a_repeat_computes_nothing_and_starts_no_worker(monkeypatch):
 
 
 def test_a_worker_starts_while_the_driver_computes_for_itself():
-    pool._start_trackers()
+    pool.start_trackers()
     before = set(psutil.Process().children())
 
     with Run(jobs=1):
@@ -106,7 +106,7 @@ def test_a_stray_module_in_the_working_folder_hides_nothing(tmp_path):
 
 def test_two_workers_run_at_once_and_are_gone_afterwards(tmp_path):
     (folder := tmp_path / "met").mkdir()
-    pool._start_trackers()
+    pool.start_trackers()
     before = set(psutil.Process().children(recursive=True))
     arguments = [{"folder": str(folder), "index": index, "company": 2} for index in range(2)]
 
@@ -233,7 +233,7 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, terminal):
 
 
 def test_only_new_settings_start_a_worker_ahead_of_the_cells():
-    pool._start_trackers()
+    pool.start_trackers()
     before, started = set(psutil.Process().children()), []
     for settings in ("seed: 1", "seed: 1", "seed: 2"):
         with Run(jobs=1) as engine:

@@ -99,7 +99,7 @@ class EvokedConfig(RunConfig, Epoching):
     """Leave out a trial that strays this many times as far as the usual one; `null` keeps all."""
     ica: UserPath | None = None
     """An `-ica.fif`, or a folder with one per recording. Its excluded components are removed."""
-    head: HeadSettings = HeadSettings()
+    head: HeadSettings = HeadSettings.model_construct()
     """The head model and the source grid."""
     whiten: bool = True
     """Whiten data and lead field by the noise's covariance."""

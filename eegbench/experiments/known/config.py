@@ -18,7 +18,7 @@ class KnownConfig(RunConfig, Epoching):
 
     known_sources: Literal["seizures"] | UserPath
     """A table of recordings and their true sources, or the six `seizures` that `fetch` brings."""
-    head: HeadSettings = HeadSettings()
+    head: HeadSettings = HeadSettings.model_construct()
     """The head of each row that names none."""
     baseline: TimeSpan | None = (-0.2, 0.0)
     """Its mean is subtracted from each trial; `null` subtracts nothing."""

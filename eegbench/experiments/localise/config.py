@@ -22,7 +22,7 @@ from pydantic import (
 from eegbench.core.errors import unknown
 from eegbench.core.registry import METHOD_NAME
 from eegbench.core.schema import Settings, Several, UserPath, canonical_key
-from eegbench.experiments.config import Methods, RunConfig, named
+from eegbench.experiments.config import SWITCHES, Methods, RunConfig, named
 from eegbench.experiments.heads import HeadSettings
 from eegbench.inverse import PAPER_METHODS
 from eegbench.inverse.selection import Rule
@@ -42,7 +42,6 @@ DEFAULT_MODEL_ERROR = 0.03
 TIME_METHODS = ("eloreta", "sloreta", "mxne", "enet-auto", "lcmv", "rap-music", "champagne")
 
 _NO_CHANGE = {"off_grid": False, "skull_factor": 1, "scalp_factor": 1, "electrode_shift_mm": 0}
-_GROUPS = ("time", "tune")
 _ONE_PLAIN_HEAD: dict[str, Any] = {"gain_error": 0, "heads": 1}
 
 
@@ -254,7 +253,7 @@ class Sweep(Settings):
 class Design(Settings):
     """What is simulated. The defaults are the design of Vega-Hernández et al. (2008)."""
 
-    head: HeadSettings = HeadSettings()
+    head: HeadSettings = HeadSettings.model_construct()
     """The forward model that the methods get."""
     montage: Montage | None = None
     """A montage's name or an electrode file. By default, the 10-05 template."""
@@ -272,9 +271,9 @@ class Design(Settings):
     """Time courses for the cases: `true`, or its settings. Without it, a case is one instant."""
     inverse_crime: bool | None = None
     """Whether the methods' own head makes the data. By default, only for `paper`."""
-    mismatch: Mismatch = Mismatch()
+    mismatch: Mismatch = Mismatch.model_construct()
     """How the true head differs from the methods'."""
-    sweep: Sweep = Sweep()
+    sweep: Sweep = Sweep.model_construct()
     """Factors to vary."""
 
     @model_validator(mode="before")
@@ -282,7 +281,7 @@ class Design(Settings):
     def _switches(cls, given: Any) -> Any:
         """Read `true` as a group of settings at their defaults, and `false` as none."""
         items = given.items() if isinstance(given, dict) else ()
-        switches = {k: v for k, v in items if canonical_key(k) in _GROUPS and isinstance(v, bool)}
+        switches = {k: v for k, v in items if canonical_key(k) in SWITCHES and isinstance(v, bool)}
         return (
             given | {key: {} if on else None for key, on in switches.items()} if switches else given
         )

@@ -141,14 +141,14 @@ class RankConfig(Preparation, RunConfig):
     """Files, folders and BIDS data sets."""
     published: UserPath | None = None
     """The folder of the 2007 authors' matrices, to be scored in place of our own fits."""
-    simulated: Subjects = Subjects()
+    simulated: Subjects = Subjects.model_construct()
     """The subjects to simulate, if there is no other input."""
     methods: Annotated[
         Several[Entry], BeforeValidator(split_names), Field(max_length=MOST_METHODS)
-    ] = tuple(Entry(name=name) for name in DEFAULT_METHODS)
+    ] = tuple(Entry.model_construct(name=name) for name in DEFAULT_METHODS)
     """Decompositions, each a name or a mapping with its parameters and any of `highpass`,
     `lowpass`, `notch`, `rank` and `minutes` for its fit alone. Sphering is always added."""
-    sweep: Sweep = Sweep()
+    sweep: Sweep = Sweep.model_construct()
     """Runs every method at every combination of these values."""
     rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = 4
     """Rounds of planting. With 0, methods are ranked by dipolarity and none is recommended."""
