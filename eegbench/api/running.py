@@ -56,6 +56,9 @@ def execute(plan: Plan, host: Run | None = None) -> "Results":
 @shortages_named()
 def execute_all(plans: Sequence[Plan]) -> list["Results"]:
     """Side by side on the same workers, so that one's last cells and report leave none idle."""
+    for plan in plans:  # Imported here, and not by several threads at once.
+        plan.experiment.part("run")
+        plan.experiment.part("page")
     with threadpool_limits(1), Run(plans[0].config.jobs) as host:
         done = dict(host.each(lambda i: (i, execute(plans[i], host)), range(len(plans))))
     return [done[index] for index in range(len(plans))]

@@ -230,12 +230,8 @@ def is_installed(path: Path) -> bool:
 @cache
 def library_version(name: str) -> str:
     """The version of whatever provides the top-level module `name`."""
-    # Cython makes up modules that have no spec.
-    if not (
-        getattr(sys.modules[name], "__spec__", None)
-        if name in sys.modules
-        else util.find_spec(name)
-    ):
+    loaded = sys.modules.get(name)  # Cython makes up modules that have no spec.
+    if not (getattr(loaded, "__spec__", None) if loaded else util.find_spec(name)):
         return "absent"
     return installed_version(name) or ", ".join(
         sorted({_version(d) for d in metadata.distributions() if _provides(d, name)})

@@ -14,6 +14,7 @@ import math
 import os
 import re
 import secrets
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -45,6 +46,9 @@ _ALIGNMENT = 64
 
 # Called before `cached` computes. An open run starts its workers then, as it will soon need them.
 on_miss: list[Callable[[], None]] = []
+# This process computes one thing at a time. Threads would gain little, matplotlib's settings are
+# shared by all, and two that import parts of one library can meet each other's unfinished modules.
+computing_here = threading.RLock()
 
 
 class _Encoded(NamedTuple):
@@ -142,7 +146,7 @@ def cached(function: Callable[..., Mapping[str, Any]], /, **arguments: Any) -> V
         return found[0]
     for notify in list(on_miss):
         notify()
-    with threadpool_limits(1):
+    with computing_here, threadpool_limits(1):
         values = plain_values(function(**arguments))
     if fingerprint.holds_here():
         store.write(fingerprint.key, values)

@@ -4,7 +4,6 @@ A picture's key is that of any cell: its function, with all the code under it, a
 """
 
 import io
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 
 from eegbench.core.records import Array
 from eegbench.engine.run import Run
-from eegbench.engine.store import cached
+from eegbench.engine.store import cached, computing_here
 from eegbench.report.page import Picture
 from eegbench.report.style import house_style, new_figure
 
@@ -26,9 +25,6 @@ _PRINT_DPI = 300
 # A worker must first import matplotlib and pandas, which takes as long as drawing three.
 _FEWEST_TO_SHARE = 4
 
-# Matplotlib's settings are those of the whole process.
-_drawing = threading.RLock()
-
 
 def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = None) -> None:
     """Write `<name>.png` and `<name>.pdf` for each. This process draws, and a `run` helps."""
@@ -38,26 +34,25 @@ def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = N
         return
 
     def drawn(picture: Picture) -> tuple[Picture, dict[str, Array]]:
-        if not _drawing.acquire(blocking=False):
+        if not computing_here.acquire(blocking=False):
             outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
             # What failed there fails here with its traceback, unless the worker was at fault.
             return picture, outcome.values or _here(picture)
         try:
             return picture, _here(picture)
         finally:
-            _drawing.release()
+            computing_here.release()
 
-    for picture, files in run.each(
-        drawn, pictures, "Drawing" * (len(pictures) > 8), at_once=run.size
-    ):
+    bar = "Drawing" * (len(pictures) > 8)
+    for picture, files in run.each(drawn, pictures, bar, at_once=run.size):
         _write(picture, files, folder)
 
 
 def get_ready() -> None:
     """Load all that the first picture would: matplotlib, its writers, its font, and SciPy."""
-    import scipy.spatial  # noqa: F401
+    with computing_here:
+        import scipy.spatial  # noqa: F401
 
-    with _drawing:
         _files(_a_word, 10)
 
 
@@ -67,8 +62,7 @@ def _a_word() -> "Figure":
 
 
 def _here(picture: Picture) -> dict[str, Array]:
-    with _drawing:
-        return cached(_files, draw=picture.draw, dpi=picture.dpi)
+    return cached(_files, draw=picture.draw, dpi=picture.dpi)
 
 
 def _write(picture: Picture, files: dict[str, Array], folder: Path) -> None:
