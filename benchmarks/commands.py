@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks.harness import PROJECT, Row, released_tree
 
 TUTORIAL = "{data}/eeglab/eeglab_data.set"
@@ -21,7 +23,7 @@ COMMANDS = (
     ("invert --method enett", 4, None),
     ("rank-ica --set repets=1", 4, None),
 )
-_MOST_TRIES, _PATIENCE_SECONDS = 5, 20
+_MOST_TRIES, _PATIENCE_SECONDS = 5, 50
 
 
 def measure() -> Iterator[Row]:
@@ -32,21 +34,19 @@ def measure() -> Iterator[Row]:
 
 
 def compared(command: str, cold: float, cached: float | None) -> Iterator[Row]:
-    ours, theirs = (
-        least_seconds(command, tree, 4 if cached else 1) for tree in (PROJECT, released_tree())
-    )
+    ours, theirs = least_seconds(command, runs=4 if cached else 1)
     what = f"`eegbench {command.replace('{data}/eeglab/', '')}`"
     yield Row(what, ours[0], "0.1.0", theirs[0], at_least=cold)
     if cached:
         yield Row(f"{what}, repeated", min(ours[1:]), "0.1.0", min(theirs[1:]), at_least=cached)
 
 
-def least_seconds(command: str, tree: Path, runs: int) -> list[float]:
-    """A short command is timed several times over, since one start-up may be unlucky."""
+def least_seconds(command: str, runs: int) -> list[list[float]]:
+    """Ours and 0.1.0's. Short commands are timed by turns, since a machine's speed drifts."""
     tries, deadline = [], time.perf_counter() + _PATIENCE_SECONDS
     while len(tries) < _MOST_TRIES and time.perf_counter() < deadline:
-        tries.append(seconds(command, tree, runs))
-    return [min(times) for times in zip(*tries, strict=True)]
+        tries.append([seconds(command, tree, runs) for tree in (PROJECT, released_tree())])
+    return np.min(tries, axis=0).tolist()
 
 
 def seconds(command: str, tree: Path, runs: int) -> list[float]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from eegbench.api.config_file import read_config
 from eegbench.api.lineup import by_name, refuse_idle_rule, resolved_methods, with_newcomers
 from eegbench.api.overrides import overridden
 from eegbench.api.plugins import load_plugins
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, unknown
 from eegbench.core.folders import expanded
 from eegbench.core.registry import Registry, decompositions, inverse_methods
 from eegbench.core.schema import canonical_key, validate
@@ -21,6 +22,7 @@ Command = Literal["simulate", "invert", "rank-ica"]
 
 # These say where a run takes place, and change none of its numbers.
 _PLACE_KEYS = {"out", "jobs", "scheduler"}
+_SLIP = 0.85  # The likeness of two spellings, by difflib.
 
 
 @dataclass(frozen=True)
@@ -224,12 +226,17 @@ def _experiment(command: Command, settings: Mapping[str, Any]) -> Experiment:
 
 
 def _refuse_foreign_keys(experiment: Experiment, keys: Iterable[str]) -> None:
-    """A key of another experiment is no typo, and the nearest spelling would mislead."""
-    for key in map(canonical_key, keys):
-        if key not in experiment.keys:
-            homes = [it.usage for it in EXPERIMENTS if it is not SIMULATE and key in it.keys]
-            if homes:
-                here = experiment.usage
-                near = [name for name in (f"{key}s", key[:-1]) if name in experiment.keys]
-                fix = f"Did you mean {near[0]!r}?" if near else "Remove it, or change the command."
-                raise InputError(f"{key}: This is a key of {homes[0]}, not of {here}. {fix}")
+    """A key of another experiment is no typo, and the nearest spelling would mislead.
+
+    A slip of a letter or so is refused at once, without loading the other experiments.
+    """
+    for typed in keys:
+        if (key := canonical_key(typed)) in experiment.keys:
+            continue
+        if get_close_matches(key, experiment.keys, cutoff=_SLIP):
+            raise InputError(f"{typed}: {unknown('key', str(typed), experiment.keys)}")
+        if homes := [it.usage for it in EXPERIMENTS if it is not SIMULATE and key in it.keys]:
+            raise InputError(
+                f"{key}: This is a key of {homes[0]}, not of {experiment.usage}. "
+                "Remove it, or change the command."
+            )

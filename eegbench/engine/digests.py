@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -67,19 +68,25 @@ def scalar_digest(value: Any) -> bytes | None:
     """None if `value` is no scalar. A NumPy scalar equals the Python one of the same precision."""
     if isinstance(value, Enum):
         return None
+    if isinstance(value, str):
+        return _text_digest(value)
     if value is None or value is Ellipsis or isinstance(value, bool | np.bool_):
         return join("constant", str(value).encode())
     if isinstance(value, int | np.integer):
         return join("int", hex(value).encode())
     if isinstance(value, float):
         return join("float", value.hex().encode())
-    if isinstance(value, str):
-        return join("str", value.encode(errors="surrogatepass"))
     if isinstance(value, bytes | bytearray):
         return join("bytes", bytes(value))
     if isinstance(value, np.generic | complex):
         return array_digest(np.asarray(value))
     return None
+
+
+@lru_cache(4096)
+def _text_digest(text: str) -> bytes:
+    """Every cell repeats the names of arguments and fields."""
+    return join("str", text.encode(errors="surrogatepass"))
 
 
 def compound_digest(value: Any, digest: Callable[[Any], bytes]) -> bytes:

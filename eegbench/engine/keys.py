@@ -135,13 +135,14 @@ class _Arguments:
 
 
 class Keys:
-    """Makes the keys of one run, in any thread. It looks at each function and large array once."""
+    """Makes the keys of one run, in any thread. It looks at each method and large array once."""
 
     def __init__(self) -> None:
         self._sources = ModuleTexts()
         self._arrays = ArrayDigests()
         self._versions = Versions()
         self._code: dict[Any, tuple[bytes, Needs]] = {}
+        self._entries: dict[int, tuple[Registered, bytes, _Arguments]] = {}
         self._lock = threading.RLock()
         self._together = cache(_together)
         self._named = cache(_named)
@@ -171,12 +172,21 @@ class Keys:
             found.arrays[id(value)] = self._arrays(value), value
             return found.arrays[id(value)][0]
         if isinstance(value, Registered):
-            return join("entry", self._digest(found, _facts(value)))
+            return self._entry(found, value)
         if isinstance(value, FunctionType | type) or hasattr(value, "__wrapped__"):
             digest, needs = self._code.get(value) or self._walk(value)
             found.code.add(needs)
             return digest
         return compound_digest(value, partial(self._digest, found))
+
+    def _entry(self, found: _Arguments, entry: Registered) -> bytes:
+        if id(entry) not in self._entries:
+            own = _Arguments()
+            self._entries[id(entry)] = entry, join("entry", self._digest(own, _facts(entry))), own
+        _, digest, own = self._entries[id(entry)]
+        for name, met in vars(own).items():
+            getattr(found, name).update(met)
+        return digest
 
     def _walk(self, code: Any) -> tuple[bytes, Needs]:
         with self._lock:

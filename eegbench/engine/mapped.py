@@ -20,7 +20,7 @@ Handle = TypeVar("Handle")
 
 LARGE_ARGUMENT_BYTES = 256 << 10
 # Higher, as the driver may keep many results, and each map holds a file open.
-_LARGE_RESULT_BYTES = 16 << 20
+_LARGE_RESULT_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20
 
 

@@ -83,6 +83,7 @@ class ModuleTexts:
 
     def __init__(self) -> None:
         self._found: dict[str, ModuleText | None] = {}
+        self._closures = cache(self._closure)
 
     def find(self, name: str) -> ModuleText | None:
         """None for a library, and for a name that is no module."""
@@ -92,6 +93,9 @@ class ModuleTexts:
 
     def closure(self, names: Iterable[str]) -> tuple[dict[str, ModuleText], set[str]]:
         """The sources that importing `names` can reach, and the libraries that those import."""
+        return self._closures(frozenset(names))
+
+    def _closure(self, names: frozenset[str]) -> tuple[dict[str, ModuleText], set[str]]:
         sources: dict[str, ModuleText] = {}
         libraries = set()
         waiting, seen = list(names), {"", "__main__", "eegbench"}

@@ -1,9 +1,10 @@
 """Tasks on joblib's threads: drawn one at a time, and stopped together when one fails."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -11,6 +12,8 @@ Result = TypeVar("Result")
 
 # A task stops at its next cell. Ctrl-C does not wait long for one that is busy with something else.
 _PATIENCE_SECONDS = 3.0
+# For joblib's threads to take up a task, or to hand in its result.
+_SETTLING_SECONDS = 0.0003
 _END: Any = object()
 
 
@@ -40,7 +43,7 @@ class Batch(Generic[Item, Result]):
         self._task, self._items, self._at_once = task, iter(items), at_once
         self._count = len(items) if isinstance(items, Sized) else None
         self._batches = (*_enclosing.batches, self)
-        self._active = 0
+        self._active = self._ended = 0
         self._drawing, self._changed = threading.Lock(), threading.Condition()
 
     def results(self, threads: int) -> Generator[Result, None, None]:
@@ -60,7 +63,13 @@ class Batch(Generic[Item, Result]):
         turns = islice(iter(lambda: self._exhausted, True), self._count)
         results = parallel(delayed(self._next_task)() for _ in turns)
         try:
-            for result in results:
+            for taken in count():
+                if threads > 1:
+                    self._await_more_than(taken)
+                try:
+                    result = next(results)
+                except StopIteration:
+                    return
                 if result is not _END:
                     yield result
         finally:
@@ -69,6 +78,14 @@ class Batch(Generic[Item, Result]):
                 results.throw(Cancelled())  # Closing it instead would warn of unused results.
             with self._changed:
                 self._changed.wait_for(lambda: not self._active, _PATIENCE_SECONDS)
+
+    def _await_more_than(self, taken: int) -> None:
+        """joblib looks for results every 10 ms, which adds up in a cached run. So ask it late."""
+        if self._ended == taken:
+            time.sleep(_SETTLING_SECONDS)
+            with self._changed:
+                self._changed.wait_for(lambda: self._ended > taken or not self._active, 1)
+            time.sleep(_SETTLING_SECONDS)
 
     def _next_task(self) -> Any:
         outer, _enclosing.batches = _enclosing.batches, self._batches
@@ -85,6 +102,7 @@ class Batch(Generic[Item, Result]):
             _enclosing.batches = outer
             with self._changed:
                 self._active -= admitted
+                self._ended += 1
                 self._changed.notify_all()
 
     def _admit(self) -> bool:

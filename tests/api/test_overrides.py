@@ -35,3 +35,16 @@ def test_the_defaults_are_what_validation_would_make_them(experiment):
     groups = [it for it in each if isinstance(it, Settings)]
     assert groups
     assert groups == [type(it)(**it.model_dump(exclude_unset=True)) for it in groups]
+
+
+@pytest.mark.parametrize("command", ["invert", "rank-ica"])
+def test_every_key_of_another_experiment_is_named_as_such_or_is_a_plural_away(command):
+    own = plan(command, [], {}).experiment.keys
+    # The last two choose another experiment.
+    for key in (
+        {key for it in EXPERIMENTS for key in it.keys} - own - {"recording", "known_sources"}
+    ):
+        near = {f"{key}s", key[:-1]} & own
+        expected = f"Did you mean {min(near)!r}" if near else "This is a key of"
+        with pytest.raises(InputError, match=expected):
+            plan(command, [], {key: 1})
