@@ -43,7 +43,7 @@ def main() -> None:
     """Which inverse method finds the source, and which ICA gives physiological components."""
     # Searching the libraries' many objects for garbage, while they load and again at exit, would
     # take a third of a cached run.
-    gc.set_threshold(300_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # A run keeps BLAS to one thread, and idle ones spin as it loads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -51,8 +51,6 @@ class ArrayDigests:
     def __call__(self, array: Array) -> bytes:
         if array.nbytes < _REMEMBERED_FROM_BYTES:
             return array_digest(array)
-        if (file := file_behind(array)) and file.digest:  # It came from the cache, which knows.
-            return file.digest
         # The sample notices a buffer that was filled again.
         sample = array.flat[np.linspace(0, array.size - 1, _SAMPLES).astype(int)].tobytes()
         view = (array.ctypes.data, array.shape, array.strides, array.dtype.str, sample)
@@ -60,7 +58,8 @@ class ArrayDigests:
             with self._lock:  # The threads of one data set all arrive at once.
                 if view not in self._known:
                     forget = weakref.ref(owner_of(array), lambda _: self._known.pop(view, None))
-                    self._known[view] = forget, array_digest(array)
+                    file = file_behind(array)  # If it came from the cache, that knows.
+                    self._known[view] = forget, (file and file.digest) or array_digest(array)
         return self._known[view][1]
 
 

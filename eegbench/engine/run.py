@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 from eegbench.core.errors import InputError
-from eegbench.engine.cells import Outcome
+from eegbench.engine.cells import Outcome, Values
 from eegbench.engine.digests import join
 from eegbench.engine.jobs import Reply, describe, pack
 from eegbench.engine.keys import Fingerprint, Keys
 from eegbench.engine.progress import Bars
 from eegbench.engine.resources import DRIVER_SHARE, available_memory, default_jobs
-from eegbench.engine.store import Store, on_miss
+from eegbench.engine.store import Store, cached, on_miss
 from eegbench.engine.tasks import Batch, Cancelled, Item, Result, cancelled
 
 if TYPE_CHECKING:
@@ -146,6 +146,10 @@ class Run:
         self._record(outcome, fingerprint, doubt)
         fingerprint.arrays.clear()  # Or a reference cycle would keep the data for a while.
         return outcome
+
+    def here(self, function: Callable[..., Mapping[str, Any]], /, **arguments: Any) -> Values:
+        """`cached`, with all that this run has already read of the code."""
+        return cached(function, self._keys, **arguments)
 
     def each(
         self,

@@ -136,12 +136,14 @@ class Store:
             partial.unlink(missing_ok=True)
 
 
-def cached(function: Callable[..., Mapping[str, Any]], /, **arguments: Any) -> Values:
+def cached(
+    function: Callable[..., Mapping[str, Any]], keys: Keys | None = None, /, **arguments: Any
+) -> Values:
     """`function(**arguments)` from the cache, or else computed in this process. See `Run`."""
     from threadpoolctl import threadpool_limits
 
     store = Store()
-    fingerprint = Keys().fingerprint(function, arguments)
+    fingerprint = (keys or Keys()).fingerprint(function, arguments)
     if not fingerprint.doubt and (found := store.read(fingerprint.key, function.__name__)):
         return found[0]
     for notify in list(on_miss):

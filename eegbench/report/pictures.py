@@ -30,16 +30,16 @@ def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run | None = N
     """Write `<name>.png` and `<name>.pdf` for each. This process draws, and a `run` helps."""
     if run is None or run.size == 1 or len(pictures) < _FEWEST_TO_SHARE:
         for picture in pictures:
-            _write(picture, _here(picture), folder)
+            _write(picture, _here(picture, run), folder)
         return
 
     def drawn(picture: Picture) -> tuple[Picture, dict[str, Array]]:
         if not computing_here.acquire(blocking=False):
             outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
             # What failed there fails here with its traceback, unless the worker was at fault.
-            return picture, outcome.values or _here(picture)
+            return picture, outcome.values or _here(picture, run)
         try:
-            return picture, _here(picture)
+            return picture, _here(picture, run)
         finally:
             computing_here.release()
 
@@ -61,8 +61,8 @@ def _a_word() -> "Figure":
     return figure
 
 
-def _here(picture: Picture) -> dict[str, Array]:
-    return cached(_files, draw=picture.draw, dpi=picture.dpi)
+def _here(picture: Picture, run: Run | None) -> dict[str, Array]:
+    return (run.here if run else cached)(_files, draw=picture.draw, dpi=picture.dpi)
 
 
 def _write(picture: Picture, files: dict[str, Array], folder: Path) -> None:

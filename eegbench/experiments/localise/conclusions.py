@@ -18,7 +18,7 @@ from eegbench.comparison.standings import standings
 from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.records import Array, MethodFacts
 from eegbench.core.status import FAILED, SCORED
-from eegbench.core.tables import read_csv, write_csv
+from eegbench.core.tables import csv_files, read_csv
 
 PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
 
@@ -72,10 +72,8 @@ def conclude(
         criminal = _counted(_scores(tables["crime_scores"]), criteria, methods, cases)
         frames["crime_cost"] = pd.concat([_crime_cost(counted, criminal, c) for c in tested])
     verdict = replace(_verdict(counted, criteria, shown, rivals), model_error=model_error)
-    files = {VERDICT: io.BytesIO(f"{json.dumps(asdict(verdict), indent=2)}\n".encode())}
-    for name, frame in frames.items():
-        write_csv(frame, files.setdefault(f"{name}.csv", io.BytesIO()))
-    return {name: np.frombuffer(file.getvalue(), np.uint8) for name, file in files.items()}
+    text = json.dumps(asdict(verdict), indent=2) + "\n"
+    return csv_files(frames) | {VERDICT: np.frombuffer(text.encode(), np.uint8)}
 
 
 def verdict_afresh(

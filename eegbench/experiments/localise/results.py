@@ -10,8 +10,8 @@ import pandas as pd
 from eegbench.comparison.criteria import Criterion, criteria_of, read_criteria, write_criteria
 from eegbench.core.records import MethodFacts
 from eegbench.core.registry import localisation_measures
-from eegbench.core.tables import read_csv, write_csv
-from eegbench.engine.store import cached
+from eegbench.core.tables import read_csv, write_csv, write_files
+from eegbench.engine.run import Run
 from eegbench.experiments.localise.conclusions import (
     TEXTS,
     VERDICT,
@@ -75,6 +75,7 @@ def read_results(folder: Path, measure: str) -> Stored:
 
 
 def write_results(
+    run: Run,
     scores: pd.DataFrame,
     with_crime: pd.DataFrame,
     criteria: Criteria,
@@ -89,7 +90,7 @@ def write_results(
         write_csv(with_crime, folder / "crime_scores.csv")
     write_criteria(criteria.values(), folder)
     paths = [folder / f"{name}.csv" for name in ("cases", "scores", "crime_scores")]
-    files = cached(
+    files = run.here(
         conclude,
         tables={path.stem: path.read_bytes() for path in paths if path.exists()},
         criteria=criteria,
@@ -97,6 +98,5 @@ def write_results(
         methods=methods,
         model_error=model_error,
     )
-    for name, content in files.items():
-        (folder / name).write_bytes(content.tobytes())
+    write_files(files, folder)
     return read_table(folder, "leaderboard")

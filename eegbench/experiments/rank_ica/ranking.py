@@ -3,7 +3,7 @@
 `docs/reference/ranking.md` gives the rule and its record.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ from eegbench.comparison.leaderboard import by_unit, outcomes, summaries, with_w
 from eegbench.comparison.standings import BEHIND, BEST, UNRANKED, standings
 from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.hdf5 import open_result
-from eegbench.core.records import MethodFacts
+from eegbench.core.records import Array, MethodFacts
 from eegbench.core.status import SCORED
-from eegbench.core.tables import write_csv
+from eegbench.core.tables import csv_files, write_files
+from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.rank_ica.config import YARDSTICK, Pipeline, RankConfig
 from eegbench.experiments.rank_ica.stored import GAINS, HELD_OUT, MIR, PLANTED, RECOVERY
@@ -36,8 +37,12 @@ _INSTANT_SECONDS = 1.0
 _MOST_PAIRED_METHODS = 40
 _FEWEST_TO_CORRELATE = 4
 
+Plants = Mapping[str, Mapping[str, Array]]
+"""By recording and method, the share of each plant that was found."""
+
 
 def write_ranking(
+    run: Run,
     config: RankConfig,
     methods: Sequence[Chosen],
     facts: Sequence[MethodFacts],
@@ -47,7 +52,27 @@ def write_ranking(
     folder: Path,
 ) -> None:
     """Write the leaderboard, the tables behind it, and the statistics."""
-    entries = _entries(config, methods, facts)
+    files = run.here(
+        _tables,
+        entries=_entries(config, methods, facts),
+        measures=measures,
+        recordings=recordings,
+        scores=scores,
+        plants=_plants_found(folder, recordings["recording"]),
+        origin=config.origin,
+    )
+    write_files(files, folder)
+    write_criteria(measures.values(), folder)
+
+
+def _tables(
+    entries: pd.DataFrame,
+    measures: Mapping[str, Criterion],
+    recordings: pd.DataFrame,
+    scores: pd.DataFrame,
+    plants: Plants,
+    origin: str,
+) -> dict[str, Array]:
     people = recordings.set_index("recording")["person"]
     by_recording = {
         name: _per_recording(scores, criterion).reindex(people.index, columns=entries.index)
@@ -55,7 +80,7 @@ def write_ranking(
     }
     by_person = {name: _per_person(table, people, name) for name, table in by_recording.items()}
     board = _means(by_person, measures, _completeness(scores).reindex(entries.index)).join(entries)
-    board = _decided(board, by_person, measures, recordings, folder)
+    board = _decided(board, by_person, measures, recordings, plants)
     tested = {
         criterion: table
         for name, criterion in measures.items()
@@ -69,11 +94,9 @@ def write_ranking(
         "statistics": summaries(tested),
         "comparisons": _comparisons(tested, list(board.index[~board["control"]])),
     }
-    if config.origin == "simulated":
+    if origin == "simulated":
         written["judges"] = _record(board, by_recording, measures, recordings)
-    for name, table in written.items():
-        write_csv(table.assign(data=config.origin), folder / f"{name}.csv")
-    write_criteria(measures.values(), folder)
+    return csv_files({name: table.assign(data=origin) for name, table in written.items()})
 
 
 def shortlist(rivals: pd.DataFrame) -> pd.DataFrame:
@@ -186,7 +209,7 @@ def _decided(
     by_person: Mapping[str, pd.DataFrame],
     measures: Mapping[str, Criterion],
     recordings: pd.DataFrame,
-    folder: Path,
+    plants: Plants,
 ) -> pd.DataFrame:
     """The board in its order, with `standing`, `recommended` and `planted_error`."""
     planted = board[PLANTED].notna().any()
@@ -197,7 +220,7 @@ def _decided(
     behind, best = found["standing"] == BEHIND, found["standing"] == BEST
     board = board.assign(standing=UNRANKED, recommended=False, planted_error=np.nan)
     if planted and len(rivals):
-        board["planted_error"] = _errors(str(rivals[PLANTED].idxmax()), recordings, folder)
+        board["planted_error"] = _errors(str(rivals[PLANTED].idxmax()), recordings, plants)
         behind &= found["shortfall"] > 2 * board.loc[rivals.index, "planted_error"]
         better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[YARDSTICK, PLANTED]) + 1e-6]
         board["recommended"] = board.index == (pick(better, recordings) if len(better) else None)
@@ -210,17 +233,25 @@ def _decided(
     return ordered.drop(columns="complete")
 
 
-def _errors(leader: str, recordings: pd.DataFrame, folder: Path) -> pd.Series:
-    """By method, how far the draw of the plants moves its difference from the leader."""
-    variances: dict[str, dict[str, float]] = {}
+def _plants_found(folder: Path, recordings: Iterable[str]) -> Plants:
     with open_result(folder / "decompositions.h5", "decompositions") as file:
-        for name in recordings["recording"]:
-            groups = {it: own for it, own in file[name].items() if it != "channels"}
-            found = {
-                it: own["plants_found"][()] for it, own in groups.items() if "plants_found" in own
+        return {
+            name: {
+                label: own["plants_found"][()]
+                for label, own in file[name].items()
+                if label != "channels" and "plants_found" in own
             }
-            if leader in found:
-                variances[name] = {it: paired_error(found[leader], found[it]) ** 2 for it in found}
+            for name in recordings
+        }
+
+
+def _errors(leader: str, recordings: pd.DataFrame, plants: Plants) -> pd.Series:
+    """By method, how far the draw of the plants moves its difference from the leader."""
+    variances = {
+        name: {it: paired_error(found[leader], found[it]) ** 2 for it in found}
+        for name in recordings["recording"]
+        if leader in (found := plants[name])
+    }
     people = recordings.set_index("recording").loc[list(variances), "person"]
     weights = 1 / people.map(people.value_counts()) / people.nunique()
     return np.sqrt((pd.DataFrame(variances) * weights**2).sum(axis=1, min_count=1))
