@@ -217,11 +217,12 @@ class Run:
                 "the function, or move the function to a plug-in file."
             )
             return Reply("error", message=message)
-        workers = self._cluster or self._local()
-        with self._lock:
-            chores, self._chores = self._chores, []
-        for chore in () if self._cluster else chores:
-            self._local().lend_a_core(chore)
+        workers: Cluster | Pool | None = self._cluster
+        if workers is None:
+            workers = self._local()
+            with self._lock:  # Or another thread's cell might take the core first.
+                while self._chores:
+                    workers.lend_a_core(self._chores.pop())
         return workers.run(job, dict(fingerprint.arrays.values()), self._unwanted)
 
     def _start_early(self) -> None:
