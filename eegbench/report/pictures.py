@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from eegbench.core.records import Array
+from eegbench.core.tables import write_files
 from eegbench.engine.run import Run
 from eegbench.engine.store import cached, computing_here
 from eegbench.report.page import Picture
@@ -66,8 +67,7 @@ def _here(picture: Picture, run: Run | None) -> dict[str, Array]:
 
 
 def _write(picture: Picture, files: dict[str, Array], folder: Path) -> None:
-    for suffix, content in files.items():
-        (folder / f"{picture.name}.{suffix}").write_bytes(content.tobytes())
+    write_files({f"{picture.name}.{suffix}": content for suffix, content in files.items()}, folder)
 
 
 def _files(draw: Callable[[], "Figure"], dpi: int) -> dict[str, Array]:

@@ -107,11 +107,8 @@ def aligned(n_rows: int, n_columns: int) -> Array:
     return room[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
-def spacious(n_rows: int, n_columns: int) -> Array:
-    """`aligned` for large arrays. NumPy asks for huge pages, which are faster to reach."""
-    room = np.zeros(n_rows * n_columns + _CACHE_LINE, dtype=np.float32)
-    start = -(room.ctypes.data // 4) % _CACHE_LINE
-    return room[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+# Uncompiled, for large arrays: NumPy asks for huge pages, which are faster to reach.
+spacious = aligned.__wrapped__
 
 
 @kernel()

@@ -11,13 +11,7 @@ from scipy import sparse
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 from eegbench.inverse.solvers.panels import WIDEST, find_panels
-from eegbench.inverse.solvers.tiles import (
-    TILE_ROWS,
-    aligned,
-    multiply,
-    room_for,
-    step_for,
-)
+from eegbench.inverse.solvers.tiles import TILE_ROWS, aligned, multiply, room_for, step_for
 
 # Each pivot gains this fraction of its diagonal entry, so that rounding cannot turn its sign.
 _LIFT = 4e-15
@@ -58,10 +52,7 @@ class SparseFactor:
         _assemble(*self._products, theta, self._values)
         places = np.empty((2, len(self.pivots)), dtype=np.uint32)
         lists = np.full((3, len(self._panels.firsts)), -1)
-        work = (
-            room_for(self._tallest, WIDEST).ravel(),
-            np.zeros(WIDEST**2 + TILE_ROWS),
-        )
+        work = (room_for(self._tallest, WIDEST).ravel(), np.zeros(WIDEST**2 + TILE_ROWS))
         _factor(*self._panels, self._values, self.pivots, *work, *places, *lists)
 
     def forward(self, right: Array) -> Array:
@@ -90,11 +81,7 @@ class SparseFactor:
 
 def csr_arrays(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
     """The rows' starts, the columns and the values, as kernels take them."""
-    return (
-        matrix.indptr.astype(np.uint32),
-        matrix.indices.astype(np.uint32),
-        matrix.data.copy(),
-    )
+    return (matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.copy())
 
 
 @kernel()
@@ -199,21 +186,14 @@ def _factor(
         earlier = waiting[panel]
         while earlier >= 0:
             cursor, after = cursors[earlier], following[earlier]
-            length, step = (
-                starts[earlier + 1] - cursor,
-                starts[earlier + 1] - starts[earlier],
-            )
+            length, step = (starts[earlier + 1] - cursor, starts[earlier + 1] - starts[earlier])
             depth, met = firsts[earlier + 1] - firsts[earlier], 0
             for i in range(np.uint64(length)):
                 targets[i] = place[rows[np.uint64(cursor) + i]]
                 met += targets[i] < width
             top = offsets[earlier] + step - length
             for j in range(depth):
-                pivot, s, t = (
-                    pivots[firsts[earlier] + j],
-                    np.uint64(top + j * step),
-                    j * met,
-                )
+                pivot, s, t = (pivots[firsts[earlier] + j], np.uint64(top + j * step), j * met)
                 for i in range(np.uint64(met)):
                     scaled[np.uint64(t) + i] = pivot * values[s + i]
             shape = (length, met, depth)
@@ -236,10 +216,7 @@ def _factor(
             for i in range(np.uint64(top), np.uint64(top + height - k)):
                 values[i] *= reciprocal
         if width < height:
-            cursors[panel], later = (
-                starts[panel] + width,
-                owners[rows[starts[panel] + width]],
-            )
+            cursors[panel], later = (starts[panel] + width, owners[rows[starts[panel] + width]])
             following[panel], waiting[later] = waiting[later], panel
 
 
@@ -283,10 +260,7 @@ def _forward_matrix(
             count, below = min(_CHUNK, height - top), (values, corner + top, height)
             stride = multiply(solved, below, update, (n, count, width), False, False)
             for i in range(count):
-                to, at = (
-                    np.uint64(rows[starts[panel] + top + i] * step),
-                    np.uint64(i * stride),
-                )
+                to, at = (np.uint64(rows[starts[panel] + top + i] * step), np.uint64(i * stride))
                 for s in range(np.uint64(n + -n % 8)):
                     x[to + s] -= update[at + s]
         known = firsts[panel + 1]
@@ -310,13 +284,7 @@ def _add_squares(
 
 @kernel(fastmath={"reassoc", "contract"})
 def _forward(
-    firsts: Array,
-    starts: Array,
-    rows: Array,
-    offsets: Array,
-    values: Array,
-    x: Array,
-    part: Array,
+    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
 ) -> None:
     for panel in range(len(firsts) - 1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]
@@ -332,13 +300,7 @@ def _forward(
 
 @kernel(fastmath={"reassoc", "contract"})
 def _backward(
-    firsts: Array,
-    starts: Array,
-    rows: Array,
-    offsets: Array,
-    values: Array,
-    x: Array,
-    part: Array,
+    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
 ) -> None:
     for panel in range(len(firsts) - 2, -1, -1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]

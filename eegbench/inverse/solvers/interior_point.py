@@ -41,11 +41,7 @@ class Restriction:
     """
 
     def __init__(
-        self,
-        frame: Frame,
-        working: Array,
-        penalties: Sequence[Penalty],
-        hold: bool = True,
+        self, frame: Frame, working: Array, penalties: Sequence[Penalty], hold: bool = True
     ) -> None:
         self.working, self.operators = working, frame.full_operators
         self.inner_rows, self.free_rows, self.cuts_rows = [], [], False
@@ -115,11 +111,7 @@ class InteriorPoint:
         x[restriction.columns] = self._x
         duals = [held.copy() for held in self._held]
         for z, p, free, rows in zip(
-            duals,
-            self._penalties,
-            restriction.free_rows,
-            self._system.rows,
-            strict=True,
+            duals, self._penalties, restriction.free_rows, self._system.rows, strict=True
         ):
             z[free] = self._z[rows] / p.weight
         return Point(x, self._u, duals)

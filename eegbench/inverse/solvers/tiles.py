@@ -70,19 +70,7 @@ def multiply(a: Any, b: Any, c: Array, shape: Any, lower: bool, keep: bool) -> i
     step = -(-shape[0] // TILE_ROWS) * TILE_ROWS
     for i in range(0, shape[0], TILE_ROWS):
         for j in range(0, min(shape[1], i + TILE_ROWS) if lower else shape[1], TILE_COLUMNS):
-            _tile(
-                a[0],
-                a[1] + i,
-                a[2],
-                b[0],
-                b[1] + j,
-                b[2],
-                c,
-                i + j * step,
-                step,
-                shape[2],
-                keep,
-            )
+            _tile(a[0], a[1] + i, a[2], b[0], b[1] + j, b[2], c, i + j * step, step, shape[2], keep)
     return step
 
 
