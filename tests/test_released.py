@@ -1,10 +1,12 @@
-"""What version 0.1.0 wrote, and what its manual showed, still works.
+"""What released versions wrote, and what their manuals showed, still works.
 
-`released/format-1/` holds single files of that version, and `released/runs/` whole output folders
-without their reports. All of the latter are of simulated data.
+`released/format-1/` holds single files of version 0.1.0, and `released/runs/` its output folders.
+`released/0.2.0/` holds that version's, packed. The folders are of simulated data, and lack their
+reports and exported maps.
 """
 
 import shutil
+import tarfile
 from pathlib import Path
 
 import h5py
@@ -69,11 +71,31 @@ def test_a_stored_config_runs(name, command, table, methods, tmp_path, request):
     [("simulate", "3"), ("invert", "sloreta"), ("evoked", "eloreta"), ("rank-ica", "fastica")],
 )
 def test_a_stored_folder_is_drawn_again_and_left_as_it_was(run, mentions, tmp_path):
-    folder = Path(shutil.copytree(RELEASED / "runs" / run, tmp_path / run))
-    before = {path: path.read_bytes() for path in folder.iterdir()}
+    check_redrawn(Path(shutil.copytree(RELEASED / "runs" / run, tmp_path / run)), mentions)
+
+
+@pytest.mark.parametrize(
+    ("run", "mentions"),
+    [
+        ("simulate", "3"),
+        ("invert", "enet-auto"),
+        ("evoked", "eloreta"),
+        ("group", "6 people"),
+        ("known", "dipole-scan"),
+        ("rank-ica", "fastica"),
+    ],
+)
+def test_a_folder_of_the_last_release_is_drawn_again(run, mentions, tmp_path):
+    with tarfile.open(RELEASED / "0.2.0" / f"{run}.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    check_redrawn(tmp_path, mentions)
+
+
+def check_redrawn(folder, mentions):
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     result = CliRunner().invoke(main, ["report", str(folder)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert mentions in result.output
     assert mentions in (folder / "report.html").read_text("utf-8")
-    assert list((folder / "figures").glob("*.png"))
+    assert list(folder.glob("figures/*.png")) or list(folder.glob("tables/*.csv"))
     assert {path: path.read_bytes() for path in before} == before
