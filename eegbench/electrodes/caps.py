@@ -1,18 +1,13 @@
 """Caps: where each electrode lies on the template head, and on a sphere."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from eegbench.core.errors import unknown
 from eegbench.core.records import Array
-from eegbench.engine.digests import join
-from eegbench.engine.keepsakes import kept
-from eegbench.engine.sources import library_version
 
 MNE_HEAD_M = 0.095
 """The radius at which MNE draws electrodes that have only a direction."""
@@ -57,30 +52,17 @@ class Layout:
 @cache
 def builtin_layout(name: str) -> Layout:
     """One of MNE's montages, in mm, before any transform."""
+    from mne.channels import make_standard_montage
 
-    def read(channels: Any) -> dict[str, Any]:
-        given = channels.make_standard_montage(name).get_positions()
-        marks = {key: given[key] for key in ("nasion", "lpa", "rpa") if given[key] is not None}
-        return {"electrodes": given["ch_pos"], "landmarks": marks}
-
-    electrodes, marks = _from_mne(f"montage {name}", read).values()
-    positions = 1e3 * np.array(list(electrodes.values()))
-    return Layout(tuple(electrodes), positions, {k: 1e3 * np.array(v) for k, v in marks.items()})
+    given = make_standard_montage(name).get_positions()
+    marks = {key: 1e3 * given[key] for key in ("nasion", "lpa", "rpa") if given[key] is not None}
+    return Layout(tuple(given["ch_pos"]), 1e3 * np.array(list(given["ch_pos"].values())), marks)
 
 
 def builtin_montages() -> list[str]:
-    return list(_from_mne("montages", lambda channels: channels.get_builtin_montages()))
+    from mne.channels import get_builtin_montages
 
-
-def _from_mne(what: str, read: Callable[[Any], Any]) -> Any:
-    """Kept between runs: importing `mne.channels` takes longer than a cached run's own work."""
-
-    def make() -> bytes:
-        from mne import channels
-
-        return json.dumps(read(channels), default=np.ndarray.tolist).encode()
-
-    return json.loads(kept(join(what, library_version("mne").encode()), make))
+    return get_builtin_montages()
 
 
 @cache

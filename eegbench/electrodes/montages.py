@@ -1,11 +1,9 @@
 """A montage that the user names: one of MNE's, or an electrode file."""
 
-import json
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Note
@@ -20,8 +18,6 @@ from eegbench.electrodes.caps import (
 )
 from eegbench.electrodes.files import read_frame, read_layout, stated_axes
 from eegbench.electrodes.names import channel_role, listed, parse_labels
-from eegbench.engine.shortages import Shortage
-from eegbench.engine.store import cached
 
 _ALIASES = {"1020": "colin27_1020", "1010": "colin27_1005", "1005": "colin27_1005"}
 # BioSemi's small caps have 10-20 sites, but their channels are often saved as A1 to B32.
@@ -155,19 +151,9 @@ def _aligned(layout: Layout, montage: str) -> tuple[Cap, list[Note]]:
     positions = layout.positions[[layout.names.index(name) for name in names]]
     scalp = Layout(tuple(names), positions, layout.landmarks)
     try:
-        made = cached(_alignment, layout=scalp, subject=Path(montage).name)
-    except Shortage:
-        raise
+        return align(scalp, Path(montage).name)
     except InputError as error:
         raise InputError(f"The montage {montage} cannot be used: {error}.") from None
-    cap = Cap(tuple(made["names"].tolist()), made["positions_mm"], made["directions"])
-    return cap, [Note(*note) for note in json.loads(made["notes"])]
-
-
-def _alignment(layout: Layout, subject: str) -> dict[str, Any]:
-    """`align` for the cache, which spares a repeated run the import of SciPy."""
-    cap, notes = align(layout, subject)
-    return vars(cap) | {"notes": json.dumps([astuple(note) for note in notes])}
 
 
 def _scalp_electrodes(layout: Layout) -> dict[str, str]:

@@ -1,19 +1,16 @@
 """From a lab's file to a clean, unfiltered recording. Every use of a recording starts here."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from eegbench.core.checksums import checksum, checksums
+from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
-from eegbench.engine.store import cached
 from eegbench.recordings.formats.bids import sidecars
 from eegbench.recordings.formats.files import files_of, places
+from eegbench.recordings.formats.reading import read_contents
 from eegbench.recordings.records import Contents, Loaded, Notebook, RecordingFile
 from eegbench.recordings.repairs.channels import Channels, sort_channels
 from eegbench.recordings.repairs.damage import amplitudes, find_gaps, on_one_scale, storage_steps
@@ -22,8 +19,6 @@ from eegbench.recordings.repairs.spans import marked_bad, usable_segments
 from eegbench.recordings.repairs.units import settle_unit
 from eegbench.recordings.settings import Loading
 
-# The cache saves the import of MNE. A larger file is read about as fast as its copy would be.
-_MOST_CACHED_BYTES = 32_000_000
 _FEWEST_NOISE_SAMPLES = 8
 _LEAST_NOISE = 1e-3  # As a share of the response. Only a simulation has less.
 
@@ -46,11 +41,7 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
         return text
 
     try:
-        n_bytes = sum(path.stat().st_size for path in expected if os.path.isfile(path))  # noqa: PTH113
-        if n_bytes > _MOST_CACHED_BYTES:
-            recording = _load(file, settings, eyes)
-        else:
-            recording = _load_cached(file, settings, eyes, _contents_of(expected))
+        recording = _load(file, settings, eyes)
     except InputError as error:
         text = private(str(error))
         raise InputError(
@@ -65,36 +56,7 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
     return replace(recording, notes=notes)
 
 
-def _load_cached(
-    file: RecordingFile, settings: Loading, eyes: bool, inputs: dict[str, str]
-) -> Loaded:
-    call = {"name": file.name, "path": str(file.path), "settings": settings, "eyes": eyes}
-    while True:
-        recording = Loaded.from_values(cached(_load_cell, **call, inputs=inputs))
-        # Only a reader learns of some files, such as the later parts of a split FIF file.
-        inputs |= _contents_of(Path(it) for it in recording.checksums if it not in inputs)
-        if recording.checksums.items() <= inputs.items():
-            return recording
-
-
-def _contents_of(paths: Iterable[Path]) -> dict[str, str]:
-    """Checksums by path; empty for a file that cannot be read."""
-    readable = {path: os.path.isfile(path) and os.access(path, os.R_OK) for path in paths}  # noqa: PTH113
-    return {str(path): checksum(path) if sound else "" for path, sound in readable.items()}
-
-
-def _load_cell(
-    name: str, path: str, settings: Loading, eyes: bool, inputs: dict[str, str]
-) -> dict[str, Any]:
-    recording = _load(RecordingFile(name, Path(path)), settings, eyes)
-    if any(inputs.get(file, digest) != digest for file, digest in recording.checksums.items()):
-        raise InputError("It changed while it was read. Run the command again.")
-    return recording.to_values()
-
-
 def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
-    from eegbench.recordings.formats.reading import read_contents  # A cached run does without MNE.
-
     notebook = Notebook(file.name)
     contents = read_contents(file.path, settings, notebook)
     # Sorted twice, since long marks on a channel leave it out too.

@@ -117,7 +117,7 @@ def _as_json(value: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded(_Storable):
+class Loaded:
     """A clean recording: its sound channels in µV, unfiltered, on the file's own clock.
 
     channels: EEG and eye channels in the file's order, under their standard names.

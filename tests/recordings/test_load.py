@@ -1,7 +1,4 @@
-"""Loading as a cached step, and the steps that follow it as pure functions."""
-
-import subprocess
-import sys
+"""Loading, and the steps that follow it as pure functions."""
 
 import numpy as np
 
@@ -10,18 +7,6 @@ from eegbench.recordings.preprocess import preprocess, preprocess_cell
 from eegbench.recordings.records import Prepared
 from eegbench.recordings.settings import Steps
 from tests.recordings.lab import NAMES, as_raw, eeg, loaded, save
-
-
-def test_a_cached_load_imports_no_mne(tmp_path):
-    path = save(tmp_path / "a.vhdr", eeg())
-    first = loaded(path)
-    script = (
-        "import sys; from eegbench.recordings import finding, load, preprocess, settings; "
-        "it = load.load(finding.find_recordings(sys.argv[1:])[0], settings.Loading()); "
-        "print(it.data.sum(), {'mne', 'scipy.signal'} & set(sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
-    assert done.stdout.strip() == f"{first.data.sum()} set()", done.stderr
 
 
 def test_a_sidecar_that_appears_or_changes_is_read(tmp_path):

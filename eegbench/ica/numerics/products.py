@@ -4,12 +4,12 @@ BLAS copies its operands into its own layout first. With 70 rows that copy and t
 much as the arithmetic, so these read their operands in place.
 """
 
-from typing import Any
-
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.engine.kernels import Deferred, kernel
+from eegbench.engine.kernels import kernel
+from eegbench.ica.numerics import intrinsics
+from eegbench.ica.numerics.intrinsics import DOT_COLUMNS, DOT_ROWS, LANES, TALLEST, WIDEST
 
 _ROWS_KEPT_NEAR = 96  # in the second-level cache
 _BYTES_SUMMED = 4096  # of a row, before the sum goes on in double precision
@@ -18,20 +18,11 @@ _CACHE_LINE = 16  # float32 entries
 _NOTHING = np.empty((0, 0), dtype=np.float32)
 
 
-def _intrinsics() -> Any:
-    from eegbench.ica.numerics import intrinsics
-
-    return intrinsics
-
-
-_code: Any = Deferred(_intrinsics)
-
-
 @kernel()
 def multiply(a: Array, b: Array, out: Array) -> None:
     """out = a @ b, in float32. `b` and `out` are C-ordered, and no shape is checked."""
     n_rows, n_columns = out.shape
-    if n_rows < _code.TALLEST or n_columns < _code.LANES:
+    if n_rows < TALLEST or n_columns < LANES:
         for i in range(n_rows):
             for j in range(n_columns):
                 out[i, j] = 0
@@ -41,39 +32,39 @@ def multiply(a: Array, b: Array, out: Array) -> None:
         return
     column = 0
     while column < n_columns:
-        n_vectors = -((column - n_columns) // _code.LANES)
-        if n_vectors <= 2 or _code.WIDEST == 2:
+        n_vectors = -((column - n_columns) // LANES)
+        if n_vectors <= 2 or WIDEST == 2:
             n_vectors = 2
-            _code.two_wide(a, b, out, column)
+            intrinsics.two_wide(a, b, out, column)
         elif n_vectors == 3:
-            _code.three_wide(a, b, out, column)
+            intrinsics.three_wide(a, b, out, column)
         elif n_vectors == 5:
-            _code.five_wide(a, b, out, column)
+            intrinsics.five_wide(a, b, out, column)
         else:
             n_vectors = 4
-            _code.four_wide(a, b, out, column)
-        column += n_vectors * _code.LANES
+            intrinsics.four_wide(a, b, out, column)
+        column += n_vectors * LANES
 
 
 @kernel()
 def _add_dots(a: Array, b: Array, total: Array, lower: bool, upcoming: Array) -> int:
     """Returns the number of columns that it took: all that fill whole vectors."""
-    tile = np.empty((1, _code.DOT_ROWS * _code.DOT_COLUMNS + _code.LANES), dtype=a.dtype)
-    whole, step = a.shape[1] // _code.LANES * _code.LANES, _BYTES_SUMMED // a.itemsize
+    tile = np.empty((1, DOT_ROWS * DOT_COLUMNS + LANES), dtype=a.dtype)
+    whole, step = a.shape[1] // LANES * LANES, _BYTES_SUMMED // a.itemsize
     fetched, flat = 0, upcoming.reshape(1, -1)
-    share = flat.size * _code.DOT_ROWS * _code.DOT_COLUMNS // (len(a) * len(b) * _CACHE_LINE) + 1
+    share = flat.size * DOT_ROWS * DOT_COLUMNS // (len(a) * len(b) * _CACHE_LINE) + 1
     for start in range(0, whole, step):
         for first in range(0, len(a), _ROWS_KEPT_NEAR):
-            for column in range(0, len(b), _code.DOT_COLUMNS):
-                for row in range(first, min(first + _ROWS_KEPT_NEAR, len(a)), _code.DOT_ROWS):
-                    if not lower or column < row + _code.DOT_ROWS:
+            for column in range(0, len(b), DOT_COLUMNS):
+                for row in range(first, min(first + _ROWS_KEPT_NEAR, len(a)), DOT_ROWS):
+                    if not lower or column < row + DOT_ROWS:
                         for _ in range(min(share, (flat.size - fetched) // _CACHE_LINE)):
-                            _code.prefetch(flat, 0, fetched)
+                            intrinsics.prefetch(flat, 0, fetched)
                             fetched += _CACHE_LINE
-                        _code.dots(a, b, tile, row, column, start, min(start + step, whole))
-                        for i in range(min(_code.DOT_ROWS, len(a) - row)):
-                            for j in range(min(_code.DOT_COLUMNS, len(b) - column)):
-                                total[row + i, column + j] += tile[0, i * _code.DOT_COLUMNS + j]
+                        intrinsics.dots(a, b, tile, row, column, start, min(start + step, whole))
+                        for i in range(min(DOT_ROWS, len(a) - row)):
+                            for j in range(min(DOT_COLUMNS, len(b) - column)):
+                                total[row + i, column + j] += tile[0, i * DOT_COLUMNS + j]
     return whole
 
 
@@ -93,7 +84,7 @@ def add_products(
 
 def product_into(a: Array, b: Array, out: Array) -> Array:
     """`np.matmul(a, b, out)` for C-ordered arrays of one type."""
-    if a.dtype != np.float32 or len(a) < _code.TALLEST:
+    if a.dtype != np.float32 or len(a) < TALLEST:
         return np.matmul(a, b, out=out)
     multiply(a, b, out)
     return out
@@ -132,10 +123,10 @@ def prefetch_rows(matrix: Array, rows: Array) -> None:
     last = matrix.shape[1] - 1
     for row in rows:
         for column in range(0, last + _CACHE_LINE, _CACHE_LINE):
-            _code.prefetch(matrix, row, min(column, last))
+            intrinsics.prefetch(matrix, row, min(column, last))
 
 
 @kernel()
 def gather_rows(matrix: Array, rows: Array, out: Array) -> None:
     for place in range(len(rows)):
-        _code.copy_row(matrix, rows[place], out, place)
+        intrinsics.copy_row(matrix, rows[place], out, place)

@@ -7,20 +7,19 @@ registers by itself.
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from eegbench.core.records import Array
-from eegbench.engine.kernels import Deferred, kernel
+from eegbench.engine.kernels import kernel
 
 _LANES = 8
 TILE_ROWS, TILE_COLUMNS = 2 * _LANES, 4
 
 
 def _tile_intrinsic() -> Any:
-    from llvmlite import ir
-    from numba import types
-    from numba.core import cgutils
-    from numba.extending import intrinsic
-
     vector, fused = ir.VectorType(ir.DoubleType(), _LANES), ("contract",)
     zeros = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
 
@@ -56,7 +55,7 @@ def _tile_intrinsic() -> Any:
     return intrinsic(tile)
 
 
-_tile = Deferred(_tile_intrinsic)
+_tile = _tile_intrinsic()
 
 
 @kernel(inline="always")
