@@ -99,7 +99,7 @@ def analyse(
     folder.mkdir(parents=True, exist_ok=True)
     write_results(results, response.sensors.matrix, folder)
     write_table("rehearsal", located.rehearsal, folder)
-    export_maps(results, head, config.head.file, folder, None if is_lead else study.run)
+    export_maps(results, head, config.head.file, folder, with_space=is_lead)
 
     name = subject.name if len(subject.conditions) == 1 else f"{subject.name}, {condition}"
     locations, hidden = located.locations, []

@@ -15,7 +15,6 @@ from eegbench.core.records import Array
 from eegbench.core.registry import inverse_methods
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
-from eegbench.engine.store import cached
 from eegbench.experiments.config import MethodChoice, choose_methods
 from eegbench.experiments.evoked.conditions import Subject
 from eegbench.experiments.evoked.config import EvokedConfig
@@ -55,8 +54,7 @@ def regions_of(head: Head) -> Array:
     """The name of each point's region; all empty in a person's own frame."""
     if not head.on_template:
         return np.full(len(head.grid.points_mm), "")
-    names = cached(_names, points_mm=head.grid.points_mm, cortex=head.grid.surface)["names"]
-    return np.array(names.split())
+    return region_names(head.grid.points_mm, cortex=head.grid.surface)
 
 
 def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFrame:
@@ -119,7 +117,3 @@ def clusters_of(
         }
     )
     return Clusters(table, cluster, outcome.values["f"], strength)
-
-
-def _names(points_mm: Array, cortex: bool) -> dict[str, str]:
-    return {"names": " ".join(region_names(points_mm, cortex=cortex))}

@@ -10,7 +10,6 @@ from numpy.random import Generator
 
 from eegbench.core.records import Array, Problem
 from eegbench.core.seeds import derive_seed, generator
-from eegbench.engine.store import cached
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.config import FEWEST_REHEARSED
 from eegbench.experiments.evoked.fits import MOST_PEAKS, locate
@@ -96,8 +95,7 @@ def _best_answer(
         )
 
     response = bench.response
-    planted = cached(
-        plant,
+    planted = plant(
         head=bench.head,
         to_sensors=response.sensors.matrix,
         problem=response.problem(),

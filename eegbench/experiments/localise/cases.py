@@ -16,7 +16,6 @@ from eegbench.core.schema import spelled, validate
 from eegbench.core.seeds import derive_seed, generator
 from eegbench.electrodes.caps import Cap, unit_vectors
 from eegbench.electrodes.montages import load_cap
-from eegbench.engine.store import cached
 from eegbench.experiments.heads import load_forward, load_head, template_lead_field, within_brain
 from eegbench.experiments.localise.config import Design, RandomSources, level_name, span
 from eegbench.experiments.localise.simulation import Data, Simulation, Truth
@@ -344,12 +343,9 @@ def _sources(
 
 def _placed(head: Head, real: Head) -> dict[str, Array]:
     """For each true point, the `nearest` of the methods' grid, and its depth below that grid."""
-    return cached(_place, grid_mm=head.grid.points_mm, points_mm=real.grid.points_mm)
-
-
-def _place(grid_mm: Array, points_mm: Array) -> dict[str, Array]:
     from scipy.spatial import KDTree
 
+    grid_mm, points_mm = head.grid.points_mm, real.grid.points_mm
     return {
         "nearest": KDTree(grid_mm).query(points_mm)[1],
         "depths": depth_gauge(grid_mm)(points_mm),

@@ -4,21 +4,20 @@ The unit of every test and interval is a draw of sources. A sweep repeats each d
 so its scores are first averaged over the levels.
 """
 
-import io
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised, summaries
 from eegbench.comparison.standings import standings
 from eegbench.comparison.statistics import paired_comparisons
-from eegbench.core.records import Array, MethodFacts
+from eegbench.core.records import MethodFacts
 from eegbench.core.status import FAILED, SCORED
-from eegbench.core.tables import csv_files, read_csv
+from eegbench.core.tables import read_csv, write_csv
 
 PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
 
@@ -48,15 +47,20 @@ def score_columns(measures: Collection[str]) -> list[str]:
     return [*PAPER_MEASURES, *fit, *_further(measures), "df", "edge", "oracle"]
 
 
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    """One of the run's CSV files, by its stem."""
+    return read_csv(folder / f"{name}.csv", TEXTS)
+
+
 def conclude(
-    tables: Mapping[str, bytes],
+    folder: Path,
     criteria: Criteria,
     measure: str,
     methods: Sequence[MethodFacts],
     model_error: float,
-) -> dict[str, Array]:
-    """The bytes of each file, from those of the `cases`, `scores` and any `crime_scores`."""
-    scores, cases = _scores(tables["scores"]), read_csv(io.BytesIO(tables["cases"]), TEXTS)
+) -> None:
+    """Write the tables and the verdict that follow from the folder's cases and scores."""
+    scores, cases = _scores(folder, "scores"), read_table(folder, "cases")
     shown, counted = _shown(criteria, measure), _counted(scores, criteria, methods, cases)
     board = _leaderboard(counted, criteria, shown)
     rivals = _contenders(board, methods)
@@ -68,12 +72,13 @@ def conclude(
         "comparisons": comparisons(ranked),
         "strata": _strata(counted, cases, shown, rivals),
     }
-    if "crime_scores" in tables:
-        criminal = _counted(_scores(tables["crime_scores"]), criteria, methods, cases)
+    if (folder / "crime_scores.csv").exists():
+        criminal = _counted(_scores(folder, "crime_scores"), criteria, methods, cases)
         frames["crime_cost"] = pd.concat([_crime_cost(counted, criminal, c) for c in tested])
     verdict = replace(_verdict(counted, criteria, shown, rivals), model_error=model_error)
-    text = json.dumps(asdict(verdict), indent=2) + "\n"
-    return csv_files(frames) | {VERDICT: np.frombuffer(text.encode(), np.uint8)}
+    (folder / VERDICT).write_text(json.dumps(asdict(verdict), indent=2) + "\n", "utf-8")
+    for name, frame in frames.items():
+        write_csv(frame, folder / f"{name}.csv")
 
 
 def verdict_afresh(
@@ -99,9 +104,8 @@ def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     return means.assign(skipped=(scores["status"] == "skipped").groupby(scores["method"]).sum())
 
 
-def _scores(content: bytes) -> pd.DataFrame:
-    scores = read_csv(io.BytesIO(content), TEXTS)
-    return scores.fillna(dict.fromkeys(("region", "factor", "level", "edge"), ""))
+def _scores(folder: Path, name: str) -> pd.DataFrame:
+    return read_table(folder, name).fillna(dict.fromkeys(("region", "factor", "level", "edge"), ""))
 
 
 def _further(measures: Collection[str]) -> list[str]:

@@ -10,14 +10,13 @@ import pandas as pd
 from eegbench.comparison.criteria import Criterion, criteria_of, read_criteria, write_criteria
 from eegbench.core.records import MethodFacts
 from eegbench.core.registry import localisation_measures
-from eegbench.core.tables import read_csv, write_csv, write_files
-from eegbench.engine.run import Run
+from eegbench.core.tables import write_csv
 from eegbench.experiments.localise.conclusions import (
-    TEXTS,
     VERDICT,
     Criteria,
     Verdict,
     conclude,
+    read_table,
     verdict_afresh,
 )
 from eegbench.experiments.provenance import read_methods
@@ -56,11 +55,6 @@ class Stored:
         return [method for kind in kinds for method in self.ranking if stands.get(method) == kind]
 
 
-def read_table(folder: Path, name: str) -> pd.DataFrame:
-    """One of the run's CSV files, by its stem."""
-    return read_csv(folder / f"{name}.csv", TEXTS)
-
-
 def read_results(folder: Path, measure: str) -> Stored:
     methods, criteria = read_methods(folder), read_criteria(folder)
     cases, board, tests = (read_table(folder, n) for n in ("cases", "leaderboard", "comparisons"))
@@ -75,7 +69,6 @@ def read_results(folder: Path, measure: str) -> Stored:
 
 
 def write_results(
-    run: Run,
     scores: pd.DataFrame,
     with_crime: pd.DataFrame,
     criteria: Criteria,
@@ -89,14 +82,5 @@ def write_results(
     if len(with_crime):
         write_csv(with_crime, folder / "crime_scores.csv")
     write_criteria(criteria.values(), folder)
-    paths = [folder / f"{name}.csv" for name in ("cases", "scores", "crime_scores")]
-    files = run.here(
-        conclude,
-        tables={path.stem: path.read_bytes() for path in paths if path.exists()},
-        criteria=criteria,
-        measure=measure,
-        methods=methods,
-        model_error=model_error,
-    )
-    write_files(files, folder)
+    conclude(folder, criteria, measure, methods, model_error)
     return read_table(folder, "leaderboard")

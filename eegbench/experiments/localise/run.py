@@ -77,7 +77,6 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
     provenance.methods = [entrant.facts for entrant in everyone]
     provenance.inputs |= checksums(config.estimates.values())
     board = write_results(
-        run,
         sheet.scores(),
         sheet.scores(crime=True),
         criteria_of(measures),

@@ -8,7 +8,6 @@ from eegbench.core.checksums import checksums
 from eegbench.core.tables import write_csv
 from eegbench.electrodes.montages import is_montage_name
 from eegbench.engine.run import Run
-from eegbench.engine.store import cached
 from eegbench.experiments.localise.cases import simulate_cases
 from eegbench.experiments.localise.config import SimulateConfig
 from eegbench.experiments.localise.files import open_simulation, write_simulation
@@ -43,8 +42,7 @@ def write_cases(simulation: Simulation, folder: Path) -> None:
         truths = [
             simulation.truth(case) for case in simulation.cases.index[start : start + _AT_ONCE]
         ]
-        described = cached(describe_truths, points_mm=simulation.grid.points_mm, truths=truths)
-        rows += described["rows"].tolist()
+        rows += describe_truths(simulation.grid.points_mm, truths)["rows"].tolist()
     columns = ["peaks", "x_mm", "y_mm", "z_mm", "depth_mm", "chance_error_mm", "chance_en"]
     cases = simulation.cases.assign(channels=simulation.used_channels.sum(axis=1))
     cases = cases.join(pd.DataFrame(rows, columns=columns).astype({"peaks": int}))

@@ -16,7 +16,6 @@ from eegbench.core.registry import decompositions
 from eegbench.core.seeds import derive_seed
 from eegbench.electrodes.caps import Cap
 from eegbench.engine.run import Run
-from eegbench.engine.store import cached
 from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Provenance
 from eegbench.experiments.rank_ica.config import Group, RankConfig
@@ -198,7 +197,7 @@ def _simulate(seed: int, **design: Any) -> dict[str, Any]:
 def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[Steps]) -> Dataset:
     basis = prepared.basis
     recording = Described(
-        _in_basis(run, prepared, prepared),
+        _in_basis(prepared, prepared),
         prepared.sfreq,
         prepared.segments,
         basis=basis,
@@ -208,7 +207,7 @@ def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[S
         projections=None if loaded.projections is None else loaded.projections[:, loaded.placed],
     )
     refiltered = {
-        steps: replace(recording.bare, data=_in_basis(run, _prepared(run, loaded, steps), prepared))
+        steps: replace(recording.bare, data=_in_basis(_prepared(run, loaded, steps), prepared))
         for steps in filters
     }
     return Dataset(prepared.name, prepared.channels, recording, prepared, refiltered=refiltered)
@@ -216,20 +215,17 @@ def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[S
 
 def _prepared(run: Run, loaded: Loaded, steps: Steps) -> Prepared:
     # A long recording is in single precision. Sent to a worker, it would be in memory once more.
-    make = cached if loaded.data.dtype == np.float32 else partial(_made, run, loaded.name)
-    return Prepared.from_values(make(preprocess_cell, recording=loaded, steps=steps))
-
-
-def _in_basis(run: Run, prepared: Prepared, common: Prepared) -> Array:
-    if common.rank == len(common.channels):
-        return prepared.data
-    return np.asarray(
-        _made(run, common.name, _project, data=prepared.data, basis=common.basis)["data"]
+    if loaded.data.dtype == np.float32:
+        return Prepared.from_values(preprocess_cell(loaded, steps))
+    return Prepared.from_values(
+        _made(run, loaded.name, preprocess_cell, recording=loaded, steps=steps)
     )
 
 
-def _project(data: Array, basis: Array) -> dict[str, Array]:
-    return {"data": basis.astype(data.dtype) @ data}
+def _in_basis(prepared: Prepared, common: Prepared) -> Array:
+    if common.rank == len(common.channels):
+        return prepared.data
+    return common.basis.astype(prepared.data.dtype) @ prepared.data
 
 
 def _made(

@@ -17,8 +17,7 @@ from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.hdf5 import open_result
 from eegbench.core.records import Array, MethodFacts
 from eegbench.core.status import SCORED
-from eegbench.core.tables import csv_files, write_files
-from eegbench.engine.run import Run
+from eegbench.core.tables import write_csv
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.rank_ica.config import YARDSTICK, Pipeline, RankConfig
 from eegbench.experiments.rank_ica.stored import GAINS, HELD_OUT, MIR, PLANTED, RECOVERY
@@ -42,7 +41,6 @@ Plants = Mapping[str, Mapping[str, Array]]
 
 
 def write_ranking(
-    run: Run,
     config: RankConfig,
     methods: Sequence[Chosen],
     facts: Sequence[MethodFacts],
@@ -52,27 +50,8 @@ def write_ranking(
     folder: Path,
 ) -> None:
     """Write the leaderboard, the tables behind it, and the statistics."""
-    files = run.here(
-        _tables,
-        entries=_entries(config, methods, facts),
-        measures=measures,
-        recordings=recordings,
-        scores=scores,
-        plants=_plants_found(folder, recordings["recording"]),
-        origin=config.origin,
-    )
-    write_files(files, folder)
-    write_criteria(measures.values(), folder)
-
-
-def _tables(
-    entries: pd.DataFrame,
-    measures: Mapping[str, Criterion],
-    recordings: pd.DataFrame,
-    scores: pd.DataFrame,
-    plants: Plants,
-    origin: str,
-) -> dict[str, Array]:
+    entries = _entries(config, methods, facts)
+    plants = _plants_found(folder, recordings["recording"])
     people = recordings.set_index("recording")["person"]
     by_recording = {
         name: _per_recording(scores, criterion).reindex(people.index, columns=entries.index)
@@ -94,9 +73,11 @@ def _tables(
         "statistics": summaries(tested),
         "comparisons": _comparisons(tested, list(board.index[~board["control"]])),
     }
-    if origin == "simulated":
+    if config.origin == "simulated":
         written["judges"] = _record(board, by_recording, measures, recordings)
-    return csv_files({name: table.assign(data=origin) for name, table in written.items()})
+    for name, table in written.items():
+        write_csv(table.assign(data=config.origin), folder / f"{name}.csv")
+    write_criteria(measures.values(), folder)
 
 
 def shortlist(rivals: pd.DataFrame) -> pd.DataFrame:

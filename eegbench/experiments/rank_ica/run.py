@@ -76,7 +76,7 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
                 f"{first.message}"
             )
         recordings, scores = writer.finish()
-    write_ranking(run, config, methods, facts, measures, recordings, scores, folder)
+    write_ranking(config, methods, facts, measures, recordings, scores, folder)
     write_verdict(folder)
     return provenance
 
