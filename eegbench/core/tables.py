@@ -13,6 +13,9 @@ from eegbench.core.records import Array
 # A spreadsheet runs a cell that starts with one of the first six. The apostrophe that stops it
 # is guarded too, so that reading can always take one off.
 _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
+# From 3.1 on, pandas always reads floats exactly, and warns of this option.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 _NAME_COLUMNS = (
     "method",
     "condition",
@@ -52,7 +55,7 @@ def read_csv(path: Path | BinaryIO, text: Collection[str] = ()) -> pd.DataFrame:
         dtype=dict.fromkeys([*_NAME_COLUMNS, *text], str),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
+        **_EXACT_FLOATS,
     )
     return _map_text(frame, lambda cell: cell.removeprefix("'"))
 
@@ -62,16 +65,12 @@ def _guard(cell: str) -> str:
 
 
 def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    """The frame itself if no cell changes, as is usual: a run writes dozens of small tables."""
+    """A copy with `change` applied to every heading and every cell that holds text."""
 
     def changed(cell: Any) -> Any:
         return change(cell) if isinstance(cell, str) else cell
 
-    texts = frame.iloc[:, [kind.kind == "O" for kind in frame.dtypes]]
-    cells = {it for it in (*frame.columns, *texts.to_numpy().flat) if isinstance(it, str)}
-    if all(change(cell) == cell for cell in cells):
-        return frame
     result = frame.copy()
-    for column in texts:
+    for column in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
         result[column] = frame[column].map(changed)
     return result.rename(columns=changed)

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import helmert
 
 from eegbench.core.records import Array, Problem
 from eegbench.electrodes.caps import Cap
@@ -141,9 +142,7 @@ def whitener(covariance: Array) -> Array:
 def _reference_free(n_channels: int, span: Array | None) -> Array:
     """Orthonormal rows that span the data once they are average-referenced."""
     if span is None:
-        # Helmert's. To import SciPy's would take a seventh of a cached run.
-        k, columns = np.arange(1, n_channels)[:, None], np.arange(n_channels)
-        return ((columns < k) - k * (columns == k)) / np.sqrt(k * (k + 1))
+        return helmert(n_channels)
     referenced = span - span.mean(axis=1, keepdims=True)
     _, lengths, directions = np.linalg.svd(referenced, full_matrices=False)
     return directions[lengths > _SHORTEST_DIRECTION]

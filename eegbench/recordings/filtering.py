@@ -4,7 +4,9 @@ from fractions import Fraction
 from functools import reduce
 
 import numpy as np
+import scipy  # It loads `scipy.signal`, and with it `scipy.stats`, on first use.
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import irfft, rfft
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -38,7 +40,7 @@ def filter_kernel(
         stopped = np.zeros(1)
         for hertz in notch * np.arange(1, nyquist // notch + 1):
             reach = hertz / 400 + _NOTCH_TRANSITION_HZ / 2
-            stopped = stopped + _sinc(min(hertz + reach, nyquist), _NOTCH_TRANSITION_HZ, sfreq)
+            stopped = stopped + _sinc(hertz + reach, _NOTCH_TRANSITION_HZ, sfreq)
             stopped -= _sinc(hertz - reach, _NOTCH_TRANSITION_HZ, sfreq)
         kernels.append(_complement(stopped))
     return reduce(np.convolve, kernels)
@@ -47,12 +49,13 @@ def filter_kernel(
 def _sinc(cutoff: float, transition: float, sfreq: float) -> Array:
     """A low-pass whose gain is one half at `cutoff`."""
     length = round(_HAMMING_LENGTH * sfreq / transition) | 1
-    kernel = np.sinc(2 * cutoff / sfreq * (np.arange(length) - length // 2)) * np.hamming(length)
-    return kernel / kernel.sum()
+    if cutoff >= sfreq / 2:
+        return scipy.signal.unit_impulse(length, "mid")
+    return scipy.signal.firwin(length, cutoff, window="hamming", fs=sfreq)
 
 
 def _complement(kernel: Array) -> Array:
-    return (np.arange(len(kernel)) == len(kernel) // 2) - kernel
+    return scipy.signal.unit_impulse(len(kernel), "mid") - kernel
 
 
 def filtered(
@@ -103,13 +106,11 @@ def _row_blocks(n_rows: int, length: int) -> list[slice]:
 
 
 def _convolved(piece: Array, kernel: Array) -> Array:
-    """By overlap and save, in the piece's own precision: single is four times as fast.
+    """By overlap and save, in the piece's own precision. SciPy's `oaconvolve` is slower.
 
     The piece is continued by point reflection for as long as the kernel needs. MNE pads a short
     one with zeros, which turns an offset into a transient.
     """
-    from scipy.fft import irfft, rfft
-
     if len(kernel) == 1:
         return piece
     (n_rows, length), overlap = piece.shape, len(kernel) - 1
@@ -138,12 +139,10 @@ def _convolved(piece: Array, kernel: Array) -> Array:
 
 
 def _resampled(piece: Array, ratio: Fraction) -> Array:
-    from scipy.signal import resample_poly
-
     # The phases of the filter differ slightly in gain, which would turn an offset into a tone.
     mean = piece.mean(axis=1, keepdims=True, dtype=float)
     up, down = ratio.as_integer_ratio()
-    return mean + resample_poly(piece - mean, up, down, axis=1, padtype="antireflect")
+    return mean + scipy.signal.resample_poly(piece - mean, up, down, axis=1, padtype="antireflect")
 
 
 def bridge_gaps(data: Array, segments: Array, boundaries: Array) -> Array:

@@ -89,29 +89,6 @@ class Contents:
     mne_object: Any = None
 
 
-class _Storable:
-    """A record that a cached cell can return, as a flat dict of arrays and text."""
-
-    def to_values(self) -> dict[str, Any]:
-        values = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
-        rest = {name: it for name, it in vars(self).items() if name not in values}
-        if cap := rest["cap"]:
-            rest["cap"] = cap.names
-            values |= {"positions_mm": cap.positions_mm, "directions": cap.directions}
-        return values | {"rest": json.dumps(rest, default=_as_json)}
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> Self:
-        arrays = dict(values)
-        rest = json.loads(arrays.pop("rest"))
-        if names := rest["cap"]:
-            rest["cap"] = Cap(tuple(names), arrays.pop("positions_mm"), arrays.pop("directions"))
-        for name in rest.keys() & {"notes", "markers", "events", "inner_events"}:
-            rest[name] = [(Note if name == "notes" else Marker)(*entry) for entry in rest[name]]
-        rest = {name: tuple(it) if isinstance(it, list) else it for name, it in rest.items()}
-        return cls(**arrays, **rest)
-
-
 def _as_json(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else [*vars(value).values()]
 
@@ -170,7 +147,7 @@ class Loaded:
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared(_Storable):
+class Prepared:
     """A recording that is ready to be decomposed.
 
     data: (n_channels, n_times), in µV: the usable samples, filtered, joined and centred.
@@ -223,6 +200,26 @@ class Prepared(_Storable):
         unmixing = unmixing @ self.referencing
         shared = unmixing @ self.recorded_covariance
         return unmixing, np.linalg.solve(shared @ unmixing.T, shared).T
+
+    def to_values(self) -> dict[str, Any]:
+        """The record as a flat dict of arrays and text, which the cache can store."""
+        values = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
+        rest = {name: it for name, it in vars(self).items() if name not in values}
+        if cap := rest["cap"]:
+            rest["cap"] = cap.names
+            values |= {"positions_mm": cap.positions_mm, "directions": cap.directions}
+        return values | {"rest": json.dumps(rest, default=_as_json)}
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        arrays = dict(values)
+        rest = json.loads(arrays.pop("rest"))
+        if names := rest["cap"]:
+            rest["cap"] = Cap(tuple(names), arrays.pop("positions_mm"), arrays.pop("directions"))
+        for name in rest.keys() & {"notes", "events", "inner_events"}:
+            rest[name] = [(Note if name == "notes" else Marker)(*entry) for entry in rest[name]]
+        rest = {name: tuple(it) if isinstance(it, list) else it for name, it in rest.items()}
+        return cls(**arrays, **rest)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,5 @@
 import numpy as np
+import ot
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
@@ -121,12 +122,10 @@ def test_average_precision_matches_scikit_learn_with_ties():
 
 
 def test_earth_movers_distance_of_a_shifted_source_is_the_shift():
-    pytest.importorskip("ot")
     assert earth_movers_mm(blobs((-14, 0, 0)), blobs((14, 21, 0))) == pytest.approx(35, abs=0.5)
 
 
 def test_pooled_earth_movers_distance_is_near_the_exact_one():
-    ot = pytest.importorskip("ot")
     wide, truth = blobs((28, 0, 0), sigma=40, spacing=11.2), blobs(ORIGIN, spacing=11.2)
     masses = (each.amplitude / each.amplitude.sum() for each in (wide, truth))
     exact = ot.emd2(*masses, cdist(wide.positions_mm, truth.positions_mm), numItermax=10**7)

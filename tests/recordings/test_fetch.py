@@ -4,7 +4,6 @@ import hashlib
 import os
 import socket
 import threading
-import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -43,14 +42,15 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(fetching, "known_checksums", lambda: checksums)
     monkeypatch.setenv("EEGBENCH_DATA", str(tmp_path / "data"))
 
-    monkeypatch.setattr(fetching, "_PAUSES_S", (0.01, 0.01))
+    monkeypatch.setattr(fetching, "_RETRIES", 0)
     troubles = []
+    pending = iter(troubles)
 
     class Handler(SimpleHTTPRequestHandler):
         def do_GET(self):
-            if not troubles:
+            if not (trouble := next(pending, None)):
                 return super().do_GET()
-            status, headers = troubles.pop(0)
+            status, headers = trouble
             self.send_response(status)
             for header in headers.items():
                 self.send_header(*header)
@@ -125,23 +125,21 @@ def test_the_real_data_match_the_checksums(real_data, closed_port):
     assert fetching.fetch(origins=origins(closed_port)) == real_data
 
 
-def test_passing_failures_are_tried_again_after_the_pause_that_the_server_asks(site):
-    site.troubles += [(429, {"Retry-After": "1"}), (200, {"Content-Length": "99"})]
-    start = time.monotonic()
+@pytest.mark.parametrize("trouble", [(429, {}), (200, {"Content-Length": "99"})])
+def test_a_passing_failure_is_tried_again(site, monkeypatch, trouble):
+    monkeypatch.setattr(fetching, "_RETRIES", 1)
+    site.troubles += [None, trouble]
     site.fetch()
-    assert time.monotonic() - start >= 1
     assert held(site.data) == FILES
+    assert len(site.requests) == 4
 
 
-@pytest.mark.parametrize(
-    ("troubles", "message"),
-    [([(503, {})] * 3, "status 503"), ([(403, {"Retry-After": "3600"})], "Wait 3600 s")],
-)
-def test_lasting_failures_end_it(site, troubles, message):
-    site.troubles += troubles
-    with pytest.raises(InputError, match=message):
+def test_a_failure_of_the_first_file_ends_it_at_once(site, monkeypatch):
+    monkeypatch.setattr(fetching, "_RETRIES", 1)
+    site.troubles.append((503, {}))
+    with pytest.raises(InputError, match="status 503"):
         site.fetch()
-    assert len(site.requests) == len(troubles)
+    assert len(site.requests) == 1
 
 
 def test_files_get_the_usual_permissions(site, tmp_path):

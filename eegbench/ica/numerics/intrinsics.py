@@ -6,21 +6,24 @@ Numba has no vector type, so these use LLVM's, which it fits to the processor at
 from itertools import product
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 # Callers leave out the first argument, which Numba's type stubs do not know.
 _intrinsic: Any = intrinsic
 
+# The features that Numba compiles for. They are in its cache's key, so the width is too.
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
 # AVX-512 has four times the room in registers of AVX2 and NEON.
-_ROOMY = "+avx512f" in get_host_cpu_features()
-LANES = 16 if _ROOMY else 8  # in single precision
-WIDEST = 5 if _ROOMY else 2  # vectors in a row of a tile
-DOT_ROWS, DOT_COLUMNS = (4, 6) if _ROOMY else (3, 4)
-TALLEST = 12 if _ROOMY else 6
+_AVX512 = "+avx512f" in _FEATURES
+LANES = 16 if _AVX512 else 8  # in single precision
+WIDEST = 5 if _AVX512 else 2  # vectors in a row of a tile
+DOT_ROWS, DOT_COLUMNS = (4, 6) if _AVX512 else (3, 4)
+TALLEST = 12 if _AVX512 else 6
 
 
 class _Matrix:

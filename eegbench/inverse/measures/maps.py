@@ -4,17 +4,18 @@ Error, blur, visibility and their normalised forms follow Vega-Hernández et al.
 others look past a single maximum.
 """
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.core.registry import Measure, localisation_measure
 from eegbench.heads.grid import depth_gauge
-from eegbench.inverse.measures.transport import cheapest_moves
 from eegbench.inverse.source_maps import MATCH_MM, SourceMap
 
 BRAIN_DIAMETER_MM = 190.0
@@ -94,8 +95,7 @@ def earth_movers_mm(estimate: SourceMap, truth: SourceMap) -> float:
     if not estimate.highest:
         return np.nan
     (starts, supply), (ends, demand) = _pooled(estimate), _pooled(truth)
-    distances, masses = cheapest_moves(supply, demand, cdist(starts, ends))
-    return float(distances @ masses)
+    return float(_pot().emd2(supply, demand, cdist(starts, ends), numItermax=10**8))
 
 
 @localisation_measure("average_precision", title="Average precision", best="high", worst=0.0)
@@ -195,8 +195,17 @@ def match_peaks(found_mm: Array, true_mm: Array) -> Array:
     """The distances within pairs of peaks: as many within `MATCH_MM` as can be, then the least."""
     distances = np.linalg.norm(found_mm[:, None] - true_mm, axis=2)
     costs = np.where(distances <= MATCH_MM, distances, 1e6)
-    errors = cheapest_moves(np.ones(len(found_mm)), np.ones(len(true_mm)), costs)[0]
+    errors = costs[linear_sum_assignment(costs)]
     return errors[errors <= MATCH_MM]
+
+
+def _pot() -> Any:
+    """POT, which would otherwise import each of these libraries that is installed."""
+    for backend in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW"):
+        os.environ.setdefault(f"POT_BACKEND_DISABLE_{backend}", "1")
+    import ot
+
+    return ot
 
 
 def _matches(estimate: SourceMap, truth: SourceMap) -> Array:

@@ -13,6 +13,7 @@ from eegbench.core.records import Array
 from eegbench.electrodes.names import channel_role, listed, parse_labels, without_shared_ends
 from eegbench.recordings.formats.common import check_line_ends, check_size, from_raw, type_by_unit
 from eegbench.recordings.formats.files import start_of
+from eegbench.recordings.formats.mne_internals import open_edf
 from eegbench.recordings.formats.triggers import TRIGGER, trigger_markers
 from eegbench.recordings.records import Contents, Marker, Notebook
 from eegbench.recordings.repairs.units import MICROVOLTS, unit_symbol
@@ -65,8 +66,6 @@ def read_edf(path: Path, trigger_mask: int | None, notebook: Notebook) -> Conten
 
 
 def _read_signals(path: Path, header: _Header, left_out: list[str], notebook: Notebook) -> Contents:
-    from mne.io.edf.edf import RawBDF, RawEDF
-
     rows = [i for i, label in enumerate(header.labels) if label not in (*left_out, *_ANNOTATIONS)]
     rates = [header.samples_per_record[i] for i in rows]
     check_size(
@@ -75,11 +74,9 @@ def _read_signals(path: Path, header: _Header, left_out: list[str], notebook: No
     with warnings.catch_warnings():
         if header.discontinuous:  # MNE leaves events on the clock, and finds them past the end.
             warnings.filterwarnings("ignore", ".*outside.* data range")
-        # Unlike MNE's functions, its classes read either format whatever the extension.
-        kind = RawBDF if header.sample_bytes == 3 else RawEDF
-        raw = kind(path, exclude=left_out, encoding="latin1")
+        raw, to_volts = open_edf(path, header.sample_bytes, left_out)
     contents = from_raw(raw, [path], [row for row, rate in enumerate(rates) if rate < max(rates)])
-    _apply_units(contents, [header.units[i] for i in rows], raw._raw_extras[0]["units"], notebook)
+    _apply_units(contents, [header.units[i] for i in rows], to_volts, notebook)
     return contents
 
 

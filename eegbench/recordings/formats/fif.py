@@ -12,6 +12,7 @@ from eegbench.electrodes.alignment import has_position
 from eegbench.electrodes.caps import fit_sphere, surrounds_head
 from eegbench.recordings.formats.common import from_averages, from_epochs, from_raw
 from eegbench.recordings.formats.files import places
+from eegbench.recordings.formats.mne_internals import later_parts
 from eegbench.recordings.records import Contents, Notebook
 
 _HEAD_RADIUS_M = (0.03, 0.2)
@@ -22,7 +23,7 @@ def read_fif(path: Path, notebook: Notebook) -> Contents:
     kind = mne.what(path)
     if kind == "epochs":
         read = mne.read_epochs(path, proj=False, preload=False)
-        contents = from_epochs(read, [path, *(Path(part.fid.name) for part in read._raw[1:])])
+        contents = from_epochs(read, [path, *later_parts(read)])
     elif kind == "evoked" and (evokeds := mne.read_evokeds(path, proj=False)):
         read, contents = evokeds[0], from_averages(evokeds, [path])
     elif kind in ("raw", "evoked", "proj", "unknown"):

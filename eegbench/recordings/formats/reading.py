@@ -40,7 +40,7 @@ _MEANINGS = {
 _ENDS_EARLY = re.compile(
     "could not read bytes|truncated|end-of-stream|incorrect number of samples", re.I
 )
-_PARSING = threading.RLock()  # Warning filters and MNE's log level belong to the whole process.
+MNE_LOCK = threading.RLock()  # Warning filters and MNE's log level belong to the whole process.
 
 
 def read_contents(path: Path, settings: Loading, notebook: Notebook) -> Contents:
@@ -81,7 +81,7 @@ def parsing(path: Path) -> Iterator[list[warnings.WarningMessage]]:
     """Run a parser quietly. Parsers raise errors of every type, on sound files too."""
     if not (suffix_of(path) in FOLDERS and path.is_dir()):
         require(path)
-    with _PARSING, warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
+    with MNE_LOCK, warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
         warnings.simplefilter("always")
         try:
             yield caught
