@@ -7,4 +7,4 @@ from benchmarks.harness import Row
 
 
 def measure() -> Iterator[Row]:
-    yield from compared("reproduce", 2, None)
+    yield compared("reproduce", at_least=2)

@@ -68,13 +68,13 @@ def _against_peers(problem: Problem, name: str, channels: int) -> Row:
 def _ridge(model: Model, repeats: int) -> dict[str, tuple[float, int]]:
     weights = [model.penalties(lam)[0].weight for lam in model.lambdas()]
     peer = RidgeCV(weights, fit_intercept=False, gcv_mode="eigen")
-    seconds, _ = cpu_seconds(partial(peer.fit, model.route.frame.gain, model.data), repeats)
+    seconds, _ = cpu_seconds(partial(peer.fit, model.setup.form.gain, model.data), repeats)
     return {"scikit-learn `RidgeCV`": (seconds, N_LAMBDAS)}
 
 
 def _sparse(model: Model, ours: float, repeats: int) -> dict[str, tuple[float, int]]:
     """Each peer's time, and the number of lambdas that it was given."""
-    X, y, lambdas = np.array(model.route.frame.gain, order="F"), model.data.copy(), model.lambdas()
+    X, y, lambdas = np.array(model.setup.form.gain, order="F"), model.data.copy(), model.lambdas()
     # The peers minimise |y - X b|² / 2n + alpha ratio |b|₁ + alpha (1 - ratio) |b|² / 2.
     l1, l2 = ([p.weight / len(y) for p in model.penalties(1.0)] + [0.0])[:2]
     alphas, ratio = lambdas * (l1 / 2 + l2), l1 / (l1 + 2 * l2)

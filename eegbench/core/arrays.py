@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from eegbench.core.errors import InputError
@@ -41,15 +42,11 @@ def _read(path: Path) -> Iterator[tuple[str, Array]]:
             with warnings.catch_warnings(action="ignore"):
                 yield from _leaves(read_mat(str(path)))
         case _:
-            import h5py
-
             with h5py.File(path) as file:
                 yield from _leaves(file)
 
 
 def _leaves(tree: Mapping[str, Any]) -> Iterator[tuple[str, Array]]:
-    import h5py
-
     for name, value in tree.items():
         if isinstance(value, Mapping):
             yield from _leaves(value)

@@ -21,12 +21,17 @@ def _lock_arrays(record: Any) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """The input of a decomposition.
+    """The input of a decomposition. Its arrays are read-only.
 
-    data: (n_channels, n_times), centred and of full rank.
-    sfreq: samples per second.
-    segments: (n_segments, 2), the start and stop sample of each epoch or continuous piece.
-        A lagged product must stay within one. Left out, the data are one piece.
+    Attributes
+    ----------
+    data : ndarray, shape (n_channels, n_times)
+        The samples. They are centred and have full rank.
+    sfreq : float
+        The sampling rate in Hz.
+    segments : ndarray, shape (n_segments, 2)
+        The start and stop sample of each epoch or continuous piece. A lagged product must stay
+        within one segment. By default the data are one piece.
     """
 
     data: Array
@@ -41,11 +46,16 @@ class Recording:
 
 @dataclass(frozen=True, eq=False)
 class Unmixing:
-    """The result of a decomposition: sources are `matrix @ data`.
+    """The result of a decomposition.
 
-    matrix: (n_channels, n_channels), rows at the method's own scale.
-    converged: False if the method stopped at its iteration cap.
-    iterations: epochs, sweeps or steps taken, where the method iterates.
+    Attributes
+    ----------
+    matrix : ndarray, shape (n_channels, n_channels)
+        The sources are `matrix @ data`. The rows keep the method's own scale.
+    converged : bool
+        False if the method stopped at its limit of iterations.
+    iterations : int or None
+        The number of passes, sweeps or steps taken, if the method iterates.
     """
 
     matrix: Array
@@ -55,20 +65,36 @@ class Unmixing:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The input of an inverse method. It holds nothing of the truth.
+    """The input of an inverse method. It holds nothing of the truth, and its arrays are read-only.
 
-    gain: (n_sensors, n_points * n_orient), a point's orientations side by side. It has full
-        row rank: the reference is projected out, so 19 electrodes give 18 sensors.
-    data: (n_sensors, n_columns). Columns are repeated measurements, such as trials. A method
-        that tunes itself does so once, on their mean.
-    positions_mm: (n_points, 3), x right, y front, z up.
-    neighbours: (n_pairs, 2), the indices of adjacent points, each pair once.
-    noise_variance: of one entry of `data`; the noise is taken as white. None if unknown.
-    model_error: the share of the signal's power that `noise_variance` allows for the head's error.
-    channels, electrodes_mm (n_channels, 3), projection (n_sensors, n_channels): the electrodes
-        behind the sensors, and the map from their voltages to `data`; where they are known.
-    times_s: (n_columns,), if the columns are samples in time. Only a temporal method sees those.
-    baseline: (n_sensors, n_samples) of noise alone, beside `times_s`; None if there is none.
+    Attributes
+    ----------
+    gain : ndarray, shape (n_sensors, n_points * n_orient)
+        The lead field, with each point's orientations side by side. It has full row rank: the
+        reference is projected out, so 19 electrodes give 18 sensors.
+    data : ndarray, shape (n_sensors, n_columns)
+        The columns are repeated measurements, such as trials. A method that tunes itself does so
+        once, on their mean.
+    positions_mm : ndarray, shape (n_points, 3)
+        The source points, with x to the right, y to the front and z up.
+    neighbours : ndarray, shape (n_pairs, 2)
+        The indices of adjacent points. Each pair is listed once.
+    n_orient : int
+        The number of orientations at each point: 3 if they are free, and 1 if they are fixed.
+    noise_variance : float or None
+        The variance of one entry of `data`, if it is known. The noise is taken to be white.
+    model_error : float
+        The share of the signal's power that `noise_variance` includes for the head model's error.
+    channels : tuple of str
+        The names of the electrodes, if they are known.
+    electrodes_mm : ndarray, shape (n_channels, 3), or None
+        The positions of the electrodes, if they are known.
+    projection : ndarray, shape (n_sensors, n_channels), or None
+        The matrix that turns the electrodes' voltages into `data`, if it is known.
+    times_s : ndarray, shape (n_columns,), or None
+        The time of each column, if they are samples in time. Only a temporal method gets those.
+    baseline : ndarray, shape (n_sensors, n_samples), or None
+        Samples of noise alone. They come only with `times_s`, and only if the data have some.
     """
 
     gain: Array
@@ -90,15 +116,24 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The result of an inverse method. All but `sources` is optional.
+    """The result of an inverse method. Only `sources` is required.
 
-    sources: (n_points * n_orient, n_columns).
-    lam: the regularisation parameter that was chosen.
-    weights: the absolute weight of each penalty term.
-    gcv, df: generalised cross-validation and degrees of freedom at `lam`.
-    gap: the relative duality gap of a convex problem, the worst over the columns.
-    edge: the end of the grid at which `lam` lies, if it does.
-    converged: False if the method stopped at its iteration cap.
+    Attributes
+    ----------
+    sources : ndarray, shape (n_points * n_orient, n_columns)
+        The estimated sources, with a column for each column of the data.
+    lam : float or None
+        The regularisation parameter that was chosen.
+    weights : tuple of float
+        The absolute weight of each penalty term.
+    gcv, df : float or None
+        The generalised cross-validation score and the degrees of freedom at `lam`.
+    gap : float or None
+        The relative duality gap of a convex problem. With several columns, it is the largest.
+    edge : {"", "lowest", "highest"}
+        The end of the searched range at which `lam` lies, if it lies at one.
+    converged : bool
+        False if the method stopped at its limit of iterations.
     """
 
     sources: Array
@@ -116,7 +151,7 @@ class Note:
     """Something the user must be told about an input, in the terminal, report and provenance.
 
     subject: the recording or file concerned; empty for the run as a whole.
-    level: `changed` for anything dropped or repaired, `warning` for a doubt that remains.
+    level: `changed` for anything dropped or repaired, `warning` for a possible problem.
     """
 
     subject: str

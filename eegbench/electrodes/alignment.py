@@ -5,6 +5,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import RBFInterpolator
+from scipy.linalg import orthogonal_procrustes
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
@@ -176,8 +178,6 @@ def _degrees(first: Array, second: Array) -> Array:
 
 def _best_turn(own: Array, target: Array) -> Array:
     """The rotation or reflection that brings each row of `own` nearest to its target."""
-    from scipy.linalg import orthogonal_procrustes
-
     return orthogonal_procrustes(own, target)[0].T
 
 
@@ -264,8 +264,6 @@ def _describe_turn(turn: Array) -> str:
 @cache
 def _scalp_distance() -> Any:
     """The distance from the template's centre to its scalp, as a function of direction."""
-    from scipy.interpolate import RBFInterpolator
-
     offsets = np.unique(list(template_positions().values()), axis=0) - TEMPLATE_CENTRE_MM
     distances = np.linalg.norm(offsets, axis=1)
     return RBFInterpolator(unit_vectors(offsets), distances, kernel="linear")

@@ -8,6 +8,7 @@ import re
 from functools import cache
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from eegbench.core.folders import package_file
 from eegbench.core.records import Array
@@ -59,8 +60,6 @@ def in_words(region: str) -> str:
 
 def _nearest(points_mm: Array, wanted: Array) -> tuple[Array, Array]:
     """The label of the nearest voxel among those `wanted` (a mask of labels), and the way there."""
-    from scipy.spatial import KDTree
-
     _, _, volume, origin_mm = _atlas()
     voxels = np.rint(points_mm - origin_mm).astype(int).clip(0, np.array(volume.shape) - 1)
     outside = ~wanted[volume[tuple(voxels.T)]]

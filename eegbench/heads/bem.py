@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
+from scipy.spatial import ConvexHull, KDTree
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -35,8 +36,6 @@ def template_layers(n_vertices: int) -> list[Mesh]:
 
 def within_skull(points_mm: Array) -> Array:
     """Whether each point lies at least `MARGIN_MM` inside the template's inner skull."""
-    from scipy.spatial import KDTree
-
     # Not by the surface's normals: where its mesh folds, some of them point inwards.
     skull, points = _surface("inner_skull-bem")[0] - CENTRE_MM, points_mm - CENTRE_MM
     # Of unit vectors, the nearest to any point is the one in its direction.
@@ -60,8 +59,6 @@ def template_field(
 
 def sphere_mesh(n_vertices: int) -> Mesh:
     """Evenly spread unit vectors, on a golden-angle spiral, and their triangles."""
-    from scipy.spatial import ConvexHull
-
     index = np.arange(n_vertices)
     z = 1 - (2 * index + 1) / n_vertices
     ring = np.sqrt(1 - z**2) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * index)

@@ -8,6 +8,9 @@ faster, as only the electrodes' rows are solved for, and heads of one shape shar
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import solve
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
@@ -27,9 +30,6 @@ def bem_lead_field(
 
     Layers and conductivities run from the inside out. Electrodes are projected on the scalp.
     """
-    from scipy.linalg import solve
-    from scipy.spatial.distance import cdist
-
     sizes = [len(vertices) for vertices, _ in layers]
     vertices = np.concatenate([vertices for vertices, _ in layers])
     angles = _solid_angles(*(part for layer in layers for part in layer))
@@ -71,9 +71,6 @@ def _solid_angles(*parts: Array) -> Array:
 
 def _seen_from(points: Array, mesh: Mesh, own: bool) -> Array:
     """own: the points are the mesh's vertices."""
-    from scipy.sparse import csr_array
-    from scipy.spatial.distance import cdist
-
     vertices, triangles = mesh
     corners = vertices[triangles.T]
     # Each corner's opposite edge, and the gradient of its basis function.

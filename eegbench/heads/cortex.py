@@ -5,6 +5,7 @@ MNI305, that of the template BEM.
 """
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from eegbench.core.folders import package_file
 from eegbench.core.records import Array
@@ -20,8 +21,6 @@ def template_cortex() -> tuple[Grid, Array]:
 
     A normal is the mean over the finer mesh's triangles around the vertex, weighted by area.
     """
-    from scipy.spatial import ConvexHull
-
     points, normals, triangles, area = [], [], [], 0.0
     for hemisphere, side in enumerate(("left", "right")):
         positions, faces = _surface(f"white_{side}")

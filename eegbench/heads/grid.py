@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
+from scipy.spatial import ConvexHull, KDTree
 
 from eegbench.core.errors import InputError
 from eegbench.core.folders import package_file
@@ -94,8 +95,6 @@ def _adjacent(numbers: Array) -> Array:
 
 def lattice_neighbours(points_mm: Array, spacing_mm: float) -> Array:
     """The pairs of points that share a face, in a cubic lattice of any orientation."""
-    from scipy.spatial import KDTree
-
     return unique_pairs(KDTree(points_mm).query_pairs(1.1 * spacing_mm, output_type="ndarray"))
 
 
@@ -114,8 +113,6 @@ def grid_of(points_mm: Array, neighbours: Array | None = None) -> Grid:
 
 def nearest_pairs(points_mm: Array) -> Array:
     """Each point with its six nearest, for a sheet that has no mesh."""
-    from scipy.spatial import KDTree
-
     nearest = KDTree(points_mm).query(points_mm, k=min(7, len(points_mm)))[1]
     return unique_pairs(np.stack(np.broadcast_arrays(nearest[:, :1], nearest), axis=2))
 
@@ -140,8 +137,6 @@ def unique_pairs(pairs: Array) -> Array:
 
 def typical_spacing(points_mm: Array) -> float:
     """The median distance from a point to the next."""
-    from scipy.spatial import KDTree
-
     return float(np.median(KDTree(points_mm).query(points_mm, k=2)[0][:, 1]))
 
 
@@ -184,8 +179,6 @@ def depth_gauge(points_mm: Array) -> Callable[[Array], Array]:
 
     The surface is their convex hull without its underside, which is far from any electrode.
     """
-    from scipy.spatial import ConvexHull
-
     # A grid may be one plane or a few points; a tiny tetrahedron about each gives it a volume.
     corners = 1e-3 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     planes = ConvexHull((points_mm[:, None] + corners).reshape(-1, 3)).equations

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import eye_array
+from scipy.spatial import KDTree
 
 from eegbench.core.records import Array
 from eegbench.heads.forward import read_source_space
@@ -49,8 +51,6 @@ class MapSpace:
 
 def map_space(grid: Grid, *, on_template: bool, forward_file: Path | None = None) -> MapSpace:
     """The source space of an MNE forward file, so that estimates open with the user's own."""
-    from scipy.spatial import KDTree
-
     to_scanner = None if on_template else np.eye(4)
     if forward_file and forward_file.name.lower().endswith((".fif", ".fif.gz")):
         spaces, points_mm = read_source_space(forward_file)
@@ -78,7 +78,6 @@ def _lattice_space(points_mm: Array, subject: str) -> Any:
     """The grid as a volume source space, with the points' coordinates as its MRI frame."""
     import mne
     from mne.transforms import Transform
-    from scipy.sparse import eye_array
 
     lattice = lattice_of(points_mm)
     shape = lattice.point.shape

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
@@ -39,8 +40,6 @@ class Lattice:
 @memoised
 def lattice_of(points_mm: Array) -> Lattice:
     """The grid's own lattice or, for points on none, finer voxels that show the nearest point."""
-    from scipy.spatial import KDTree
-
     spacing = typical_spacing(points_mm)
     # A margin of empty voxels lets viewers interpolate up to the outermost points.
     origin = points_mm.min(axis=0) - spacing

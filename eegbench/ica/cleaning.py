@@ -11,7 +11,12 @@ from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.electrodes.names import listed
-from eegbench.recordings.records import Loaded, Marker, Notebook, Prepared, RecordingFile, about
+from eegbench.ica.exchange.eeglab import EeglabDataset, locking_event, write_dataset
+from eegbench.ica.exchange.export import free_paths
+from eegbench.ica.exchange.reading import match_channels
+from eegbench.recordings.formats.reading import parsing
+from eegbench.recordings.original import as_it_came
+from eegbench.recordings.records import Loaded, Marker, NoteLog, Prepared, RecordingFile, about
 from eegbench.recordings.settings import Loading
 
 _BLOCK_SAMPLES = 20_000
@@ -41,30 +46,26 @@ def write_cleaned(
     `unmixing` acts on `prepared`. Channels that were not decomposed stay as they are, and no file
     is replaced.
     """
-    from eegbench.ica.exchange.eeglab import write_dataset
-    from eegbench.ica.exchange.export import free_paths
-    from eegbench.recordings.original import as_it_came
-
     ending = "-epo.fif" if prepared.epoched else "_raw.fif"
     fif, dataset, _ = free_paths(folder, f"{stem}_clean", (ending, ".set", ".fdt"))
-    recording, notebook = as_it_came(source, settings), Notebook(prepared.name)
+    recording, log = as_it_came(source, settings), NoteLog(prepared.name)
     rows = [recording.ch_names.index(name) for name in prepared.file_channels]
     removed = list(removed)
     weights, maps = prepared.in_file_reference(unmixing)
     if gaps := _subtract(recording, rows, maps[:, removed], weights[removed]):
-        notebook.warning(f"{gaps:,} samples at which a channel has no value were not cleaned.")
+        log.warning(f"{gaps:,} samples at which a channel has no value were not cleaned.")
     others = [name for name in recording.info["bads"] if name not in prepared.file_channels]
     comments = f"Less components {removed} (counted from 0) of {stem}, by eegbench."
     if others:
         comments += f" Not cleaned: {', '.join(others)}."
-        notebook.warning(
+        log.warning(
             f"The cleaned files hold {listed(others)} unchanged, since the decomposition left "
             "them out. The FIF file marks them as bad: interpolate or drop them."
         )
     recording.info["description"] = comments
     recording.save(fif, verbose="error")
     write_dataset(_dataset(recording, prepared, rows, comments), dataset)
-    return notebook.notes
+    return log.notes
 
 
 def find_ica(path: Path, recording: str) -> Path:
@@ -98,10 +99,7 @@ def read_removal(path: Path, recording: Loaded) -> Removal:
     """
     import mne
 
-    from eegbench.ica.exchange.reading import match_channels
-    from eegbench.recordings.formats.reading import parsing
-
-    notebook = Notebook(recording.name)
+    log = NoteLog(recording.name)
     with about(path):
         if not path.is_file() or not path.name.lower().endswith((".fif", ".fif.gz")):
             raise InputError("Give --ica an -ica.fif file that exists, or a folder of them.")
@@ -123,10 +121,10 @@ def read_removal(path: Path, recording: Loaded) -> Removal:
             patterns[:, row] = maps[column] / recording.mne_scale[row]
     if components:
         numbers = ", ".join(map(str, components))
-        notebook.changed(f"Removed from data and lead field: components {numbers} of {path.name}.")
+        log.changed(f"Removed from data and lead field: components {numbers} of {path.name}.")
     else:
-        notebook.warning(f"{path.name} excludes no component, so nothing was removed.")
-    return Removal(unit_vectors(patterns), tuple(notebook.notes))
+        log.warning(f"{path.name} excludes no component, so nothing was removed.")
+    return Removal(unit_vectors(patterns), tuple(log.notes))
 
 
 def _subtract(recording: Any, rows: list[int], maps: Array, weights: Array) -> int:
@@ -149,8 +147,6 @@ def _subtract(recording: Any, rows: list[int], maps: Array, weights: Array) -> i
 
 
 def _dataset(recording: Any, prepared: Prepared, rows: list[int], comments: str) -> Any:
-    from eegbench.ica.exchange.eeglab import Dataset
-
     types, length = recording.get_channel_types(), len(recording.times) * prepared.epoched
     total = length * len(recording) if length else recording.n_times
     data = np.empty((len(types), total), dtype="<f4", order="F")
@@ -162,7 +158,7 @@ def _dataset(recording: Any, prepared: Prepared, rows: list[int], comments: str)
         else:
             block = recording.get_data(start=start, stop=min(start + step, total))
         data[:, start : start + step] = scale * block
-    return Dataset(
+    return EeglabDataset(
         recording.ch_names,
         types,
         _directions(recording, prepared, rows),
@@ -184,8 +180,6 @@ def _events(raw: Any) -> list[Marker]:
 
 
 def _epoch_events(epochs: Any) -> list[Marker]:
-    from eegbench.ica.exchange.eeglab import locking_event
-
     names = {code: name for name, code in epochs.event_id.items()}
     length, sfreq, events = len(epochs.times), epochs.info["sfreq"], []
     for index, within in enumerate(epochs.get_annotations_per_epoch()):

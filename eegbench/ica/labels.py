@@ -3,6 +3,7 @@
 import numpy as np
 
 from eegbench.core.records import Array
+from eegbench.ica.measures.dipolarity import component_maps
 from eegbench.recordings.filtering import joined
 from eegbench.recordings.records import Prepared
 from eegbench.recordings.settings import Steps
@@ -46,8 +47,6 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
     variance_percent: its share of the variance of the scalp channels, average-referenced.
     eye_correlation, heart_correlation: the largest magnitude, or NaN without such a channel.
     """
-    from eegbench.ica.measures.dipolarity import component_maps
-
     basis, scalp = prepared.basis, ~prepared.is_eye
     covariance = prepared.covariance
     maps = component_maps(unmixing @ basis.T, basis @ covariance @ basis.T).T @ basis

@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.special import fdtri
 
 from eegbench.core.records import Array
 
@@ -21,8 +23,6 @@ def cluster_test(
     Returns `f` (point,); `cluster` (point,), numbered from 1 by rising p and 0 outside; and `p`.
     """
     from mne.stats import permutation_cluster_1samp_test
-    from scipy.sparse import coo_matrix
-    from scipy.special import fdtri
 
     n_people, n_points, n_orient = currents.shape
     # MNE wants a statistic for each column, so all orientations but the first get a zero.

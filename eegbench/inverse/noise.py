@@ -9,6 +9,8 @@ the scatter of that very difference across trials or, for an average, from the b
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.fft import dct
+from scipy.special import fdtrc
 
 from eegbench.core.records import Array
 from eegbench.inverse.sensors import whitener
@@ -124,8 +126,6 @@ def _contrast_variance(baseline: Array, contrast: Array) -> float:
     The spectrum is the cosine transform's, which drift does not smear. Below its first frequency
     it goes on rising at its overall slope.
     """
-    from scipy.fft import dct
-
     powers = np.mean(dct(baseline, norm="ortho")[:, 1:] ** 2, axis=0)
     powers += 1e-12 * powers.mean()
     harmonics = np.arange(1, len(powers) + 1)
@@ -138,8 +138,6 @@ def _contrast_variance(baseline: Array, contrast: Array) -> float:
 
 
 def _f_test(ratio: float, dimensions: float, dof: float) -> float:
-    from scipy.special import fdtrc
-
     return float(fdtrc(dimensions, dof, ratio))
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
 
 from eegbench.core.records import Array
 
@@ -18,10 +20,26 @@ _PEAK_RADIUS_MM = 20.0
 
 @dataclass(frozen=True, eq=False)
 class SourceMap:
-    """What a measure gets, as `estimate` and as `truth`. The two may lie on different points.
+    """The source amplitude at each point, which a measure gets as `estimate` and as `truth`.
 
-    positions_mm: (point, 3), each of which stands for `cell_mm3` of tissue.
-    amplitude: (point,), the length of the current density; with time, its RMS.
+    The two maps may lie on different points.
+
+    Attributes
+    ----------
+    positions_mm : ndarray, shape (n_points, 3)
+        The points, with x to the right, y to the front and z up.
+    amplitude : ndarray, shape (n_points,)
+        The length of the current density. For sources over time, it is the root mean square.
+    cell_mm3 : float
+        The volume of tissue that each point stands for.
+    highest : float
+        The largest amplitude.
+    active : ndarray of bool, shape (n_points,)
+        Whether each point is above half the largest amplitude.
+    peaks_mm : ndarray, shape (n_peaks, 3)
+        The active points that no point within 20 mm exceeds, highest first.
+    maximum_mm : ndarray, shape (3,)
+        The highest peak.
     """
 
     positions_mm: Array
@@ -47,9 +65,6 @@ class SourceMap:
 
         A flat top is one peak, at the point nearest its middle.
         """
-        from scipy.sparse import csgraph
-        from scipy.spatial import KDTree
-
         points, heights = self.positions_mm[self.active], self.amplitude[self.active]
         tree = KDTree(points)
         # The few nearest points rule out most, and spare a search of the whole radius.

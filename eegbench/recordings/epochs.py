@@ -19,7 +19,7 @@ from eegbench.recordings.filtering import (
 )
 from eegbench.recordings.preprocess import check_against_signals
 from eegbench.recordings.rank import covariance_of, data_basis, exact_span, nearest_channel_axes
-from eegbench.recordings.records import Loaded, Marker, Notebook, Trials, about
+from eegbench.recordings.records import Loaded, Marker, NoteLog, Trials, about
 from eegbench.recordings.repairs.spans import boundaries, folded, is_event
 from eegbench.recordings.settings import Filtering
 
@@ -47,27 +47,27 @@ def cut_conditions(
     them can. `recording` is only read.
     """
     with about(recording.file_name or recording.name):
-        notebook, cap = Notebook(recording.name, list(recording.notes)), recording.cap
+        log, cap = NoteLog(recording.name, list(recording.notes)), recording.cap
         if cap is None:
             raise InputError(recording.why_no_cap)
         offsets = _offsets(recording, span_s, baseline_s)
         found = {}
         for condition, events in conditions.items():
-            names, onsets = _onsets(recording, events, notebook)
+            names, onsets = _onsets(recording, events, log)
             label = f" of {condition!r}" * (len(conditions) > 1)
             found[condition] = (
                 names,
                 onsets,
-                *_complete(onsets, offsets, recording.segments, label, notebook),
+                *_complete(onsets, offsets, recording.segments, label, log),
             )
         spare = min(round(margin_s * recording.sfreq), *(it[3] for it in found.values()))
         offsets = offsets[0] + np.arange(len(offsets) + spare)
         times_s = recording.first_time_s + offsets / recording.sfreq
 
         samples = recording.data[recording.placed]
-        hertz = _filter(recording, samples, steps, notebook)
-        baseline = _baseline(times_s, baseline_s, recording.sfreq, notebook)
-        basis = _basis(recording, cap, samples, steps, notebook)
+        hertz = _filter(recording, samples, steps, log)
+        baseline = _baseline(times_s, baseline_s, recording.sfreq, log)
+        basis = _basis(recording, cap, samples, steps, log)
 
     projections = (
         np.empty((0, len(recording.channels)))
@@ -95,7 +95,7 @@ def cut_conditions(
             n_averaged=n_averaged,
             rank=len(basis),
             basis=basis,
-            notes=tuple(notebook.notes),
+            notes=tuple(log.notes),
             checksums=recording.checksums,
             projections=projections[:, recording.placed],
             numbers=numbers[: len(data)],
@@ -103,14 +103,14 @@ def cut_conditions(
     return trials
 
 
-def _onsets(recording: Loaded, events: Events, notebook: Notebook) -> tuple[list[str], Array]:
+def _onsets(recording: Loaded, events: Events, log: NoteLog) -> tuple[list[str], Array]:
     """The names in the file that the events select, and their samples, each once."""
     markers, given = [], [events] if isinstance(events, str) else events or (None,)
     for event in given:
         selected = select_events(recording, event)
         matched = sorted({marker.name for marker in selected})
         if event is not None and matched != [event]:
-            notebook.info(f"The event {event!r} selects {listed([repr(it) for it in matched])}.")
+            log.info(f"The event {event!r} selects {listed([repr(it) for it in matched])}.")
         markers += selected
     names = {marker.name for marker in markers}
     held = {marker.name for marker in recording.markers if is_event(marker)} - names
@@ -118,7 +118,7 @@ def _onsets(recording: Loaded, events: Events, notebook: Notebook) -> tuple[list
     if passed := {
         name for name in alike if not any(_tags(it or "") <= _tags(name) for it in given)
     }:
-        notebook.warning(
+        log.warning(
             f"Not selected, though spelt almost alike: {listed(sorted(map(repr, passed)))}. Give "
             "--event for each that belongs to the condition."
         )
@@ -224,7 +224,7 @@ def _offsets(recording: Loaded, span_s: Seconds | None, baseline_s: Seconds | No
 
 
 def _complete(
-    onsets: Array, offsets: Array, segments: Array, label: str, notebook: Notebook
+    onsets: Array, offsets: Array, segments: Array, label: str, log: NoteLog
 ) -> tuple[Array, int]:
     """Which onsets have trials within one usable segment, and the samples left after all."""
     segment = np.searchsorted(segments[:, 0], onsets + offsets[0], side="right") - 1
@@ -236,13 +236,11 @@ def _complete(
             f"None of its {len(onsets)} trials{label} can be used: {why}. Check the times."
         )
     if not complete.all():
-        notebook.changed(
-            f"{(~complete).sum()} of {len(onsets)} trials{label} were left out: {why}."
-        )
+        log.changed(f"{(~complete).sum()} of {len(onsets)} trials{label} were left out: {why}.")
     return complete, int(spare[complete].min())
 
 
-def _filter(recording: Loaded, data: Array, steps: Filtering, notebook: Notebook) -> float:
+def _filter(recording: Loaded, data: Array, steps: Filtering, log: NoteLog) -> float:
     """Filter in place, and return the high-pass applied: it spares stretches that are too short."""
     stretches, hertz = recording.segments, steps.highpass
     continuous = recording.form == "continuous"
@@ -257,20 +255,18 @@ def _filter(recording: Loaded, data: Array, steps: Filtering, notebook: Notebook
         return hertz
     if hertz:
         where = f" to {(~long).sum()} of {len(long)} pieces" if long.any() else ""
-        notebook.info(
+        log.info(
             f"The {hertz:g} Hz high-pass was not applied{where}: within less than "
             f"{1 / hertz:.3g} s it would distort the response."
         )
     if continuous:
         for start, stop in stretches[~long] if hertz else ():
             data[:, start:stop] -= data[:, start:stop].mean(axis=1, keepdims=True)
-        warn_of_drift(data, stretches[~long], recording.amplitudes[recording.placed], notebook)
+        warn_of_drift(data, stretches[~long], recording.amplitudes[recording.placed], log)
     return hertz if long.any() else 0.0
 
 
-def _baseline(
-    times_s: Array, baseline_s: Seconds | None, sfreq: float, notebook: Notebook
-) -> Array:
+def _baseline(times_s: Array, baseline_s: Seconds | None, sfreq: float, log: NoteLog) -> Array:
     """The mask of the samples whose mean is removed."""
     if baseline_s is None:
         return np.zeros(len(times_s), dtype=bool)
@@ -278,26 +274,24 @@ def _baseline(
     mask = (times_s >= baseline_s[0] - slack) & (times_s <= baseline_s[1] + slack)
     asked = f"the baseline, {baseline_s[0]:g} to {baseline_s[1]:g} s"
     if mask.sum() < 2:
-        notebook.warning(f"The data do not cover {asked}, so none was removed.")
+        log.warning(f"The data do not cover {asked}, so none was removed.")
         return np.zeros_like(mask)
     first, last = times_s[mask][[0, -1]]
     if max(first - baseline_s[0], baseline_s[1] - last) > 1.5 / sfreq:
-        notebook.info(f"Of {asked}, the data cover {first:.3f} to {last:.3f} s.")
+        log.info(f"Of {asked}, the data cover {first:.3f} to {last:.3f} s.")
     return mask
 
 
-def _basis(
-    recording: Loaded, cap: Cap, samples: Array, steps: Filtering, notebook: Notebook
-) -> Array:
+def _basis(recording: Loaded, cap: Cap, samples: Array, steps: Filtering, log: NoteLog) -> Array:
     covariance, averaged = covariance_of(samples, recording.segments), recording.form == "averaged"
     if not averaged:
-        check_against_signals(cap, covariance, notebook)
+        check_against_signals(cap, covariance, log)
     enough = np.diff(recording.segments).sum() >= _SAMPLES_PER_CHANNEL_FOR_RANK * len(samples)
     if steps.rank or (enough and not averaged):
         gain = noise_gain(filter_kernel(recording.sfreq, 0, steps.lowpass, steps.notch))
         rounding = gain * np.eye(len(recording.channels)) * recording.rounding
         placed = np.ix_(recording.placed, recording.placed)
-        return data_basis(covariance, cap.names, steps.rank, notebook, rounding[placed])
+        return data_basis(covariance, cap.names, steps.rank, log, rounding[placed])
     span = exact_span(covariance) if enough else np.eye(len(samples))
     if recording.projections is not None and span.shape[1] == len(samples):
         removed = recording.projections[:, recording.placed]

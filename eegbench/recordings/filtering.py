@@ -10,7 +10,7 @@ from scipy.fft import irfft, rfft
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
-from eegbench.recordings.records import Notebook
+from eegbench.recordings.records import NoteLog
 from eegbench.recordings.settings import Filtering
 
 _DRIFT_RATIO = 5.0
@@ -164,11 +164,11 @@ def bridge_gaps(data: Array, segments: Array, boundaries: Array) -> Array:
     return np.array(stretches)
 
 
-def warn_of_drift(data: Array, segments: Array, amplitudes: Array, notebook: Notebook) -> None:
+def warn_of_drift(data: Array, segments: Array, amplitudes: Array, log: NoteLog) -> None:
     """For data that were not filtered. `amplitudes` are those of the EEG without its drift."""
     spread = np.array([np.concatenate([row[a:b] for a, b in segments]).std() for row in data])
     if (ratio := np.median(spread / amplitudes)) > _DRIFT_RATIO:
-        notebook.warning(
+        log.warning(
             f"Slow drift or steps are {ratio:.0f} times as large as the EEG, and were not "
             "filtered out. They may dominate the result: set or raise --highpass."
         )

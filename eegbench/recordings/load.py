@@ -11,7 +11,7 @@ from eegbench.core.records import Array
 from eegbench.recordings.formats.bids import sidecars
 from eegbench.recordings.formats.files import files_of, places
 from eegbench.recordings.formats.reading import read_contents
-from eegbench.recordings.records import Contents, Loaded, Notebook, RecordingFile
+from eegbench.recordings.records import Contents, Loaded, NoteLog, RecordingFile
 from eegbench.recordings.repairs.channels import Channels, sort_channels
 from eegbench.recordings.repairs.damage import amplitudes, find_gaps, on_one_scale, storage_steps
 from eegbench.recordings.repairs.positions import place_channels
@@ -57,19 +57,19 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
 
 
 def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
-    notebook = Notebook(file.name)
-    contents = read_contents(file.path, settings, notebook)
+    log = NoteLog(file.name)
+    contents = read_contents(file.path, settings, log)
     # Sorted twice, since long marks on a channel leave it out too.
-    wanted = sort_channels(contents, settings, Notebook(file.name)).wanted
-    marked = marked_bad(contents, set(np.array(contents.layout.names)[~wanted]), notebook)
+    wanted = sort_channels(contents, settings, NoteLog(file.name)).wanted
+    marked = marked_bad(contents, set(np.array(contents.layout.names)[~wanted]), log)
     if marked.all():
         raise InputError("All of it is marked as bad. Check its annotations.")
-    channels = sort_channels(contents, settings, notebook)
+    channels = sort_channels(contents, settings, log)
     rows = np.flatnonzero(channels.wanted & (channels.is_scalp | eyes))
-    sound, lost = find_gaps(contents, rows, channels.named(rows), marked, notebook)
+    sound, lost = find_gaps(contents, rows, channels.named(rows), marked, log)
     rows = rows[sound]
-    segments = usable_segments(contents, marked | lost, notebook)
-    _require_some(channels, rows, segments, notebook)
+    segments = usable_segments(contents, marked | lost, log)
+    _require_some(channels, rows, segments, log)
 
     heart = np.nan_to_num(contents.data[channels.is_heart & eyes], posinf=0, neginf=0)
     data = _move_up(contents.data, rows)
@@ -77,16 +77,16 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
     averaged = contents.form == "averaged"
     factors, rescaled = settle_unit(as_read, contents.stored_unit[rows], settings.unit, averaged)
     if rescaled:
-        notebook.changed(rescaled)
+        log.changed(rescaled)
         data *= factors[:, None]
     microvolts = as_read * factors
     noise = _before_the_event(contents, data, segments) if averaged else microvolts
-    sound = on_one_scale(noise, channels.named(rows), channels.is_eye[rows], notebook)
+    sound = on_one_scale(noise, channels.named(rows), channels.is_eye[rows], log)
     rows = rows[sound]
-    _require_some(channels, rows, segments, notebook)
+    _require_some(channels, rows, segments, log)
 
     data, names = _move_up(data, np.flatnonzero(sound)), channels.named(rows)
-    cap, why_no_cap = place_channels(contents.layout, channels, rows, settings.montage, notebook)
+    cap, why_no_cap = place_channels(contents.layout, channels, rows, settings.montage, log)
     return Loaded(
         name=file.name,
         channels=tuple(names),
@@ -106,7 +106,7 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
         first_time_s=contents.first_time_s,
         n_averaged=contents.n_averaged,
         projections=None if contents.projections is None else contents.projections[:, rows],
-        notes=tuple(notebook.notes),
+        notes=tuple(log.notes),
         checksums=checksums(contents.files + (settings.electrode_files if cap else [])),
         file_channels=tuple(contents.layout.names[row] for row in rows),
         mne_scale=contents.mne_scale[rows] / factors[sound],
@@ -128,9 +128,9 @@ def _before_the_event(contents: Contents, data: Array, segments: Array) -> Array
     return np.ones(len(data))
 
 
-def _require_some(channels: Channels, rows: Array, segments: Array, notebook: Notebook) -> None:
+def _require_some(channels: Channels, rows: Array, segments: Array, log: NoteLog) -> None:
     if channels.is_scalp[rows].sum() < 2 or len(segments) == 0:
-        losses = " ".join(note.text for note in notebook.notes if note.level == "changed")
+        losses = " ".join(note.text for note in log.notes if note.level == "changed")
         raise InputError(f"Too little of it is usable. {losses:.600} Check the file.")
 
 

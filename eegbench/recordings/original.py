@@ -12,7 +12,7 @@ from eegbench.electrodes.caps import MNE_HEAD_M
 from eegbench.recordings.formats.reading import parsing, read_contents
 from eegbench.recordings.formats.triggers import codes_of, is_trigger
 from eegbench.recordings.load import load
-from eegbench.recordings.records import Contents, Loaded, Marker, Notebook, RecordingFile, about
+from eegbench.recordings.records import Contents, Loaded, Marker, NoteLog, RecordingFile, about
 from eegbench.recordings.repairs.channels import Channels, sort_channels
 from eegbench.recordings.repairs.positions import place_channels
 from eegbench.recordings.repairs.spans import is_event
@@ -28,10 +28,10 @@ def as_it_came(file: RecordingFile, settings: Loading) -> Any:
     trigger codes, boundaries and bad spans are annotations. Epochs that `load` leaves out are
     dropped, since MNE cannot mark them. It holds no subject's details and no date.
     """
-    loaded, notebook = load(file, settings), Notebook(file.name)
+    loaded, log = load(file, settings), NoteLog(file.name)
     with about(file.path.name), parsing(file.path):
-        contents = read_contents(file.path, settings, notebook)
-        channels = sort_channels(contents, settings, notebook)
+        contents = read_contents(file.path, settings, log)
+        channels = sort_channels(contents, settings, log)
         info = _info(contents, channels, loaded, settings)
         volts = _volts(contents, channels, loaded)
         if contents.epoch_length:
@@ -60,7 +60,7 @@ def _info(contents: Contents, channels: Channels, loaded: Loaded, settings: Load
         info = mne.create_info(list(names), contents.sfreq, types.tolist())
     # Bad channels get a position too, so that they can be interpolated.
     rows = np.flatnonzero(used)
-    cap, _ = place_channels(contents.layout, channels, rows, settings.montage, Notebook(""))
+    cap, _ = place_channels(contents.layout, channels, rows, settings.montage, NoteLog(""))
     if cap and (settings.montage or not info["dig"]):
         in_file = dict(zip(channels.names, names, strict=True))
         places = dict(zip(map(in_file.get, cap.names), MNE_HEAD_M * cap.directions, strict=True))

@@ -18,7 +18,7 @@ from eegbench.recordings.filtering import (
     warn_of_drift,
 )
 from eegbench.recordings.rank import covariance_of, data_basis
-from eegbench.recordings.records import Loaded, Marker, Notebook, Prepared, about
+from eegbench.recordings.records import Loaded, Marker, NoteLog, Prepared, about
 from eegbench.recordings.repairs.spans import SHORTEST_PIECE_S, is_event
 from eegbench.recordings.settings import Steps
 
@@ -35,7 +35,7 @@ def preprocess(recording: Loaded, steps: Steps) -> Prepared:
     `InputError` to refuse it.
     """
     with about(recording.file_name or recording.name):
-        return _preprocess(recording, steps, Notebook(recording.name, list(recording.notes)))
+        return _preprocess(recording, steps, NoteLog(recording.name, list(recording.notes)))
 
 
 def preprocess_cell(recording: Loaded, steps: Steps) -> dict[str, Any]:
@@ -43,10 +43,10 @@ def preprocess_cell(recording: Loaded, steps: Steps) -> dict[str, Any]:
     return preprocess(recording, steps).to_values()
 
 
-def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared:
+def _preprocess(recording: Loaded, steps: Steps, log: NoteLog) -> Prepared:
     if recording.form == "averaged":
         raise InputError("It holds averages. A decomposition needs continuous data or epochs.")
-    kept = _first_minutes(recording, steps.minutes, notebook)
+    kept = _first_minutes(recording, steps.minutes, log)
     ratio = rate_ratio(recording.sfreq, steps.resample)
     segments, n_channels = joined(kept, ratio), len(recording.channels)
     if segments[-1, 1] < (needed := _FEWEST_SAMPLES_PER_CHANNEL * n_channels):
@@ -54,7 +54,7 @@ def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared
             f"It is too short: {segments[-1, 1]} usable samples, where {n_channels} channels need "
             f"{needed} at the very least. Give a longer recording."
         )
-    weights = _reference_weights(recording, steps.reference, notebook)
+    weights = _reference_weights(recording, steps.reference, log)
     referencing = np.eye(n_channels) - np.outer(~recording.is_eye, weights)
     data, heart = (
         filtered(rows, kept, recording.sfreq, steps, steps.resample)
@@ -63,14 +63,14 @@ def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared
     for rows in (data, heart):
         rows -= rows.mean(axis=1, keepdims=True, dtype=float).astype(rows.dtype)
     if ratio != 1:
-        notebook.info(f"Resampled from {recording.sfreq:g} to {recording.sfreq * ratio:g} Hz.")
+        log.info(f"Resampled from {recording.sfreq:g} to {recording.sfreq * ratio:g} Hz.")
     if steps.remove_epoch_means:
         piece = "epoch" if recording.form == "epoched" else "continuous piece"
-        notebook.info(f"Each channel's mean was removed from each {piece}.")
+        log.info(f"Each channel's mean was removed from each {piece}.")
     if steps.highpass:
-        _warn_of_artefact(recording, data, kept, segments, notebook)
+        _warn_of_artefact(recording, data, kept, segments, log)
     else:
-        warn_of_drift(data, segments, recording.amplitudes, notebook)
+        warn_of_drift(data, segments, recording.amplitudes, log)
 
     recorded = covariance_of(data)
     covariance = referencing @ recorded @ referencing.T
@@ -80,10 +80,10 @@ def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared
             data[row] -= reference
     kernel = filter_kernel(recording.sfreq, steps.highpass, steps.lowpass, steps.notch)
     rounding = noise_gain(kernel, ratio) * (referencing * recording.rounding) @ referencing.T
-    basis = data_basis(covariance, recording.channels, steps.rank, notebook, rounding)
+    basis = data_basis(covariance, recording.channels, steps.rank, log, rounding)
     if recording.cap:
         placed = np.ix_(recording.placed, recording.placed)
-        check_against_signals(recording.cap, recorded[placed], notebook)
+        check_against_signals(recording.cap, recorded[placed], log)
     return Prepared(
         name=recording.name,
         channels=recording.channels,
@@ -97,7 +97,7 @@ def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared
         why_no_cap=recording.why_no_cap,
         rank=len(basis),
         basis=basis,
-        notes=tuple(notebook.notes),
+        notes=tuple(log.notes),
         checksums=recording.checksums,
         file_channels=recording.file_channels,
         mne_scale=recording.mne_scale,
@@ -111,24 +111,24 @@ def _preprocess(recording: Loaded, steps: Steps, notebook: Notebook) -> Prepared
     )
 
 
-def _first_minutes(recording: Loaded, minutes: float | None, notebook: Notebook) -> Array:
+def _first_minutes(recording: Loaded, minutes: float | None, log: NoteLog) -> Array:
     """The segments that hold the first usable minutes. An epoch stays whole."""
     if minutes is None:
         return recording.segments
     wanted, places = round(60 * minutes * recording.sfreq), joined(recording.segments)
     if wanted > places[-1, 1]:
         held = places[-1, 1] / recording.sfreq / 60
-        notebook.info(f"It has {held:.3g} usable minutes, fewer than the {minutes:g} asked for.")
+        log.info(f"It has {held:.3g} usable minutes, fewer than the {minutes:g} asked for.")
         return recording.segments
     used = max(1, (places[:, 0] + SHORTEST_PIECE_S * recording.sfreq <= wanted).sum())
     segments = recording.segments[:used].copy()
     if not recording.epoch_length:
         segments[-1, 1] -= max(0, places[used - 1, 1] - wanted)
-    notebook.info(f"Its first {minutes:g} usable minutes were used.")
+    log.info(f"Its first {minutes:g} usable minutes were used.")
     return segments
 
 
-def _reference_weights(recording: Loaded, reference: tuple[str, ...], notebook: Notebook) -> Array:
+def _reference_weights(recording: Loaded, reference: tuple[str, ...], log: NoteLog) -> Array:
     """Each channel's share in the signal that is taken from the EEG, and not from the eyes."""
     scalp = ~recording.is_eye
     if not reference:
@@ -147,7 +147,7 @@ def _reference_weights(recording: Loaded, reference: tuple[str, ...], notebook: 
                 raise unknown("good EEG channel for `reference`", name, recording.channels)
         chosen = np.isin(np.arange(len(scalp)), [rows[name.casefold()] for name in reference])
         described = listed(reference)
-    notebook.info(f"The EEG was referenced to {described}.")
+    log.info(f"The EEG was referenced to {described}.")
     return chosen / chosen.sum()
 
 
@@ -170,7 +170,7 @@ def _moved(
 
 
 def _warn_of_artefact(
-    recording: Loaded, data: Array, kept: Array, segments: Array, notebook: Notebook
+    recording: Loaded, data: Array, kept: Array, segments: Array, log: NoteLog
 ) -> None:
     peaks = np.maximum(data.max(axis=1), -data.min(axis=1)) * ~recording.is_eye
     if peaks.max() <= _ARTEFACT_MICROVOLTS:
@@ -180,13 +180,13 @@ def _warn_of_artefact(
     when = f"at {sample / recording.sfreq:.1f} s"
     if recording.epoch_length:
         when = f"in epoch {sample // recording.epoch_length + 1}"
-    notebook.warning(
+    log.warning(
         f"The data reach {peaks.max():.0f} µV in {recording.channels[peaks.argmax()]} {when}, far "
         "above EEG. An artefact or a step of that size can dominate the result: mark it as bad."
     )
 
 
-def check_against_signals(cap: Cap, covariance: Array, notebook: Notebook) -> None:
+def check_against_signals(cap: Cap, covariance: Array, log: NoteLog) -> None:
     """Warn if near electrodes are no more alike than far ones, as under another cap's montage."""
     n = len(cap.names)
     if n < _FEWEST_TO_CHECK:
@@ -198,7 +198,7 @@ def check_against_signals(cap: Cap, covariance: Array, notebook: Notebook) -> No
     alike = (referenced / np.outer(spread, spread))[pairs]
     near = (cap.directions @ cap.directions.T)[pairs]
     if np.corrcoef(alike, near)[0, 1] < _LEAST_SMOOTHNESS:
-        notebook.warning(
+        log.warning(
             "Neighbouring electrodes carry no more similar signals than distant ones, so the "
             "positions may not belong to these channels. Check the montage and the channels' order."
         )

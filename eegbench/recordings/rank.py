@@ -6,7 +6,7 @@ import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
-from eegbench.recordings.records import Notebook
+from eegbench.recordings.records import NoteLog
 
 _ARITHMETIC = 1e-12  # Eigenvalues below this share of the largest are arithmetic, not signal.
 _CLIFF = 10.0
@@ -55,7 +55,7 @@ def exact_span(covariance: Array) -> Array:
 
 
 def data_basis(
-    covariance: Array, names: Sequence[str], chosen: int | None, notebook: Notebook, rounding: Array
+    covariance: Array, names: Sequence[str], chosen: int | None, log: NoteLog, rounding: Array
 ) -> Array:
     """(rank, n_channels): orthonormal rows that span the data, at the measured or chosen rank.
 
@@ -74,7 +74,7 @@ def data_basis(
     if rank < 2:
         raise InputError("Its channels are all multiples of one signal (rank 1). Check the file.")
     if rank > measured:
-        notebook.warning(
+        log.warning(
             f"The rank was set to {rank}, and the data have rank {measured}. The further "
             "dimensions hold only rounding noise."
         )
@@ -84,13 +84,13 @@ def data_basis(
             if chosen
             else "as after an average reference, interpolation or the removal of components"
         )
-        notebook.changed(
+        log.changed(
             f"Rank {rank} of {n_channels} channels, {cause}. The eigenvalues on either side of "
             f"the cut are {eigenvalues[rank - 1]:.2g} and {abs(eigenvalues[rank]):.2g} µV². "
             "--rank overrides it."
         )
     else:
-        notebook.info(f"Full rank, {rank}. The least eigenvalue is {eigenvalues[-1]:.2g} µV².")
+        log.info(f"Full rank, {rank}. The least eigenvalue is {eigenvalues[-1]:.2g} µV².")
     return nearest_channel_axes(vectors[:, :rank], names)
 
 

@@ -256,7 +256,7 @@ class Trials:
 
 
 @dataclass
-class Notebook:
+class NoteLog:
     """Collects the notes on one recording."""
 
     subject: str

@@ -14,14 +14,13 @@ from pydantic import (
 )
 
 from eegbench.core.schema import Settings, Several, UserPath
+from eegbench.electrodes.montages import frame_file, is_montage_name
 from eegbench.recordings.repairs.units import unit_symbol
 
 _LOWEST_HIGHPASS_HZ = 0.01
 
 
 def _name_or_path(montage: Any, info: ValidationInfo) -> str:
-    from eegbench.electrodes.montages import is_montage_name
-
     if isinstance(montage, str | int) and is_montage_name(str(montage)):
         return str(montage)
     return str(TypeAdapter(UserPath).validate_python(montage, context=info.context))
@@ -101,8 +100,6 @@ class Loading(Settings):
     @property
     def electrode_files(self) -> list[Path]:
         """The montage, if it is a file, and any file that states its axes."""
-        from eegbench.electrodes.montages import frame_file, is_montage_name
-
         if not self.montage or is_montage_name(self.montage):
             return []
         return [path for path in (Path(self.montage), frame_file(Path(self.montage))) if path]

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from eegbench.core.folders import package_file
 from eegbench.core.memo import memoised
@@ -144,8 +145,6 @@ def _sampling(points_mm: Array) -> tuple[Array, Array, Array]:
     """For each vertex: the nearest points, their weights in a mean, and the share of each one's
     value that spreads to it, which is all at the vertex that is nearest to that point.
     """
-    from scipy.spatial import KDTree
-
     surface, spacing = _surface(), typical_spacing(points_mm)
     tree, count = KDTree(points_mm), min(_NEIGHBOURS, len(points_mm))
     # Cortical points lie on the white surface, and a grid's anywhere in the grey matter.

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.interpolate import RBFInterpolator
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
@@ -79,8 +80,6 @@ def _reach(directions: Array) -> float:
 @memoised
 def _interpolation(directions: Array, size: int) -> tuple[Array, Array]:
     """The pixels of a tile that lie on the head, and a thin-plate spline's weights for them."""
-    from scipy.interpolate import RBFInterpolator
-
     polar = np.arccos(np.clip(directions[:, 2], -1, 1)) / _reach(directions)
     azimuth = np.arctan2(directions[:, 1], directions[:, 0])
     electrodes = RADIUS * polar[:, None] * np.column_stack([np.cos(azimuth), -np.sin(azimuth)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -29,10 +30,20 @@ _REACH = 6.0
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """What a source simulator gets: where one source of a case was drawn to lie.
+    """The place and size that were drawn for one source, which a source simulator gets.
 
-    centre: the index of a grid point. extent_mm: the size that was drawn; 0 is a single point.
-    directions: (point, 3) unit vectors, along which a density of shape (point,) flows.
+    Attributes
+    ----------
+    grid : Grid
+        The points on which sources are simulated.
+    centre : int
+        The index of the point at the source's centre.
+    extent_mm : float
+        The size of the source. Zero means a single point.
+    directions : ndarray, shape (n_points, 3)
+        Unit vectors. If the simulator returns one value for each point, the current follows these.
+    positions_mm : ndarray, shape (n_points, 3)
+        The positions of the grid's points.
     """
 
     grid: Grid
@@ -45,15 +56,14 @@ class Site:
         return self.grid.points_mm
 
     def distances_mm(self, reach_mm: float = np.inf) -> Array:
-        """From the centre to each point; those beyond `reach_mm` may be infinite.
+        """Return the distance from the centre to each point, with shape (n_points,).
 
-        On a surface they run along it, so that no patch jumps a sulcus.
+        On a surface, distances run along it, so that no patch jumps a sulcus. Those beyond
+        `reach_mm` may be infinite.
         """
         points = self.grid.points_mm
         if not self.grid.surface:
             return np.linalg.norm(points - points[self.centre], axis=1)
-        from scipy.sparse import csgraph, csr_array
-
         first, second = self.grid.neighbours.T.astype(np.int32)
         lengths = np.linalg.norm(points[first] - points[second], axis=1)
         mesh = csr_array((lengths, (first, second)), shape=(len(points),) * 2)

@@ -8,6 +8,7 @@ The procedure is our own; `docs/reference/ranking.md` has its record against the
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from eegbench.core.records import Array, Recording
 from eegbench.ica.measures.described import Described
@@ -115,8 +116,6 @@ def paired_error(first: Array, second: Array) -> float:
 
 def _displaced(rng: np.random.Generator, source: Array, recording: Recording) -> Array:
     """The source from another moment on, and at another speed."""
-    from scipy.ndimage import map_coordinates
-
     shift, speed = rng.uniform(0.1, 0.9), np.exp(rng.uniform(-_LOG_SPEED, _LOG_SPEED))
     starts, lengths = recording.segments[:, 0], np.diff(recording.segments).ravel()
     if len(starts) >= _FEWEST_EPOCHS and np.ptp(lengths) == 0 and (last := lengths[0] - 1):

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.heads.grid import CENTRE_MM, CONDUCTIVITIES, RADII_MM, displaced
 from eegbench.heads.head import Head, density_lead_field, gain_matrix
+from eegbench.heads.sphere import Spheres, sphere_lead_field
 
 BORROWED = Note(
     "",
@@ -32,8 +34,6 @@ def wrong_lead_field(
 
     It is quick for any head: see `borrowed_field`. The whole cap turns about a random axis.
     """
-    from scipy.spatial.transform import Rotation
-
     centre, moved = head_centre(head), displaced(head.grid, within_spheres(head), rng)
     turn = Rotation.from_rotvec(cap_turn_deg * unit_vectors(rng.standard_normal(3)), degrees=True)
     turned = centre + turn.apply(head.cap.positions_mm - centre)
@@ -55,8 +55,6 @@ def borrowed_field(
 
     So it needs no new solution of the head itself. For the default spheres it is exact.
     """
-    from eegbench.heads.sphere import Spheres, sphere_lead_field
-
     centre = head_centre(head)
     radii = tuple(_enclosing_radius(head) * radius / RADII_MM[0] for radius in RADII_MM)
 

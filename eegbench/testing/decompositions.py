@@ -23,14 +23,24 @@ _LOW_RANK = 12
 
 
 def check_decomposition(method: str | Callable[..., Unmixing], /, **parameters: Any) -> None:
-    """Raise `BrokenContract`, with the cause, unless the method is fit for a benchmark.
-
-    method: a registered name, or a function `(recording, rng, *, parameters...)`.
+    """Check that a decomposition keeps the contract that a benchmark relies on.
 
     Its matrix must be square, finite and invertible, and repeat with the seed. Its sources must
     not depend on the unit, the order of the channels or the order of the epochs, by more than
     they depend on the seed. It must cope with data reduced to their rank, and with 180 channels,
     where a `max_iterations` parameter is set to 2 and it may raise `Skipped`.
+
+    Parameters
+    ----------
+    method : str or callable
+        A registered name, or a function `(recording, rng, *, parameters...)`.
+    **parameters
+        The values of the method's parameters.
+
+    Raises
+    ------
+    BrokenContract
+        If a check fails. The message names the cause.
     """
     found = find_method(decompositions, method)
 

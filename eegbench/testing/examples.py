@@ -16,7 +16,22 @@ RESPONSE_POINTS = (5, 68)
 
 
 def small_problem(seed: int = 0, *, n_electrodes: int = 13, n_columns: int = 1) -> Problem:
-    """One blurred source among 81 points in a sphere, seen through an average reference."""
+    """Simulate one blurred source among 81 points in a spherical head.
+
+    Parameters
+    ----------
+    seed : int
+        The seed of the source and the noise.
+    n_electrodes : int
+        The number of electrodes. The average reference leaves one sensor fewer.
+    n_columns : int
+        The number of trials. They share the source, and each has its own noise.
+
+    Returns
+    -------
+    Problem
+        It has free orientations and a known noise variance.
+    """
     rng = np.random.default_rng(seed)
     lattice = np.indices((5, 5, 5)).reshape(3, -1).T - 2
     lattice = lattice[np.linalg.norm(lattice, axis=1) < 2.5]
@@ -62,10 +77,24 @@ def small_response(
 def small_mixture(
     seed: int = 0, *, n_channels: int = 4, n_times: int = 6000
 ) -> tuple[Array, Array]:
-    """Data (n_channels, n_times) in µV and their mixing matrix (n_channels, n_channels).
+    """Simulate a mixture of independent sources.
 
-    The sources differ in kurtosis, in spectrum and in how their power waxes and wanes, so that
-    every family of methods has something to work with.
+    The sources differ in kurtosis, in spectrum and in how their power changes over time, so that
+    every family of methods can separate them.
+
+    Parameters
+    ----------
+    seed : int
+        The seed of the sources and their mixing.
+    n_channels, n_times : int
+        The shape of the data. There are as many sources as channels.
+
+    Returns
+    -------
+    data : ndarray, shape (n_channels, n_times)
+        The mixture, in µV.
+    mixing : ndarray, shape (n_channels, n_channels)
+        The true mixing matrix, with a column for each source.
     """
     from scipy.signal import lfilter
 
@@ -82,5 +111,18 @@ def small_mixture(
 
 
 def small_recording(seed: int = 0, *, n_channels: int = 4, n_times: int = 6000) -> Recording:
-    """The data of `small_mixture`, as one continuous piece at 128 Hz."""
+    """Simulate the data of `small_mixture` as the input of a decomposition.
+
+    Parameters
+    ----------
+    seed : int
+        The seed of the sources and their mixing.
+    n_channels, n_times : int
+        The shape of the data. There are as many sources as channels.
+
+    Returns
+    -------
+    Recording
+        One continuous piece at 128 Hz.
+    """
     return Recording(small_mixture(seed, n_channels=n_channels, n_times=n_times)[0], 128.0)

@@ -21,9 +21,7 @@ _ARRAYS = ("gain", "data", "positions_mm", "neighbours", "times_s", "baseline")
 
 
 def check_inverse_method(method: str | Callable[..., Estimate], /, **parameters: Any) -> None:
-    """Raise `BrokenContract`, with the cause, unless the method is fit for a benchmark.
-
-    method: a registered name, or a function `(problem, rng, *, parameters...)`.
+    """Check that an inverse method keeps the contract that a benchmark relies on.
 
     Its sources must be finite, of the right shape and not all zero; repeat with the seed; follow
     the units of data and gain; and not depend on the order of sensors or columns. It must leave
@@ -32,6 +30,18 @@ def check_inverse_method(method: str | Callable[..., Estimate], /, **parameters:
 
     A temporal method is checked on samples in time, whose order may matter. It may also refuse a
     single instant and a missing baseline.
+
+    Parameters
+    ----------
+    method : str or callable
+        A registered name, or a function `(problem, rng, *, parameters...)`.
+    **parameters
+        The values of the method's parameters.
+
+    Raises
+    ------
+    BrokenContract
+        If a check fails. The message names the cause.
     """
     found = find_method(inverse_methods, method)
     bound = bind_parameters(found.function, parameters)

@@ -9,7 +9,7 @@ from eegbench.core.records import Problem
 from eegbench.heads.grid import lattice_neighbours, unique_pairs
 from eegbench.heads.sphere import Spheres, sphere_lead_field
 from eegbench.inverse.penalised.model import Model
-from eegbench.inverse.penalised.routes import route_for
+from eegbench.inverse.penalised.setups import setup_for
 from eegbench.testing import small_problem
 
 
@@ -53,5 +53,5 @@ def shell(seed=0):
 
 
 def model_of(problem, terms, solver="auto"):
-    route = route_for(problem.gain, problem.neighbours, problem.n_orient, terms)
-    return Model(route, problem.data[:, 0], solver)
+    setup = setup_for(problem.gain, problem.neighbours, problem.n_orient, terms)
+    return Model(setup, problem.data[:, 0], solver)

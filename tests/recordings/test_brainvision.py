@@ -10,7 +10,7 @@ import pytest
 from eegbench.core.errors import InputError
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.recordings.formats.brainvision import read_brainvision
-from eegbench.recordings.records import Notebook
+from eegbench.recordings.records import NoteLog
 from tests.recordings.lab import NAMES, eeg, loaded, prepared, save, told, trials
 from tests.recordings.make_more_cases import add_markers, replace_in
 
@@ -118,7 +118,7 @@ def test_public_exports_agree_with_mne_and_with_each_other(samples):
         "asalab_export_bv_2",
     )
     binary, text, whole, repeated = (
-        read_brainvision(folder / f"{it}.vhdr", Notebook("")) for it in names
+        read_brainvision(folder / f"{it}.vhdr", NoteLog("")) for it in names
     )
     raw = mne.io.read_raw(folder / "bv_segexport_bin.vhdr")
     np.testing.assert_allclose(binary.data * binary.mne_scale[:, None], raw.get_data(), atol=1e-12)

@@ -23,7 +23,7 @@ _UNUSED_TEXTS = ("filepath", "subject", "group", "condition", "session", "histor
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class EeglabDataset:
     """Samples, with their channels and events.
 
     directions: (n_channels, 3) unit vectors, NaN for a channel without a position.
@@ -50,7 +50,7 @@ def locking_event(condition: Marker, length: int, first_time_s: float, sfreq: fl
 
 
 def write_dataset(
-    dataset: Dataset, path: Path, unmixing: Array | None = None, rejected: Sequence[int] = ()
+    dataset: EeglabDataset, path: Path, unmixing: Array | None = None, rejected: Sequence[int] = ()
 ) -> None:
     """`rejected` are the components that EEGLAB will offer to remove."""
     n_channels, n_samples = dataset.data.shape
@@ -105,7 +105,9 @@ def _event(marker: Marker) -> dict[str, Any]:
     return {"type": marker.name, "latency": marker.start + 1.0, "duration": float(marker.length)}
 
 
-def _epochs(events: list[dict[str, Any]], dataset: Dataset, count: int) -> list[dict[str, Any]]:
+def _epochs(
+    events: list[dict[str, Any]], dataset: EeglabDataset, count: int
+) -> list[dict[str, Any]]:
     """Each epoch's own list of its events, with times in milliseconds from its zero."""
     members: list[list[int]] = [[] for _ in range(count)]
     for index, event in enumerate(events):
@@ -127,7 +129,7 @@ def _epochs(events: list[dict[str, Any]], dataset: Dataset, count: int) -> list[
     return epochs
 
 
-def _channel_locations(dataset: Dataset) -> list[dict[str, Any]]:
+def _channel_locations(dataset: EeglabDataset) -> list[dict[str, Any]]:
     locations = []
     channels = zip(dataset.channels, dataset.types, dataset.directions, strict=True)
     for name, kind, (right, front, up) in channels:

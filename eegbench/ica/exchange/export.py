@@ -15,7 +15,7 @@ from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import MNE_HEAD_M
 from eegbench.electrodes.names import listed
-from eegbench.ica.exchange.eeglab import Dataset, locking_event, write_dataset
+from eegbench.ica.exchange.eeglab import EeglabDataset, locking_event, write_dataset
 from eegbench.recordings.records import Marker, Prepared
 
 
@@ -90,7 +90,7 @@ def _mne_ica(prepared: Prepared, unmixing: Array) -> Any:
     return ica
 
 
-def _dataset(prepared: Prepared) -> Dataset:
+def _dataset(prepared: Prepared) -> EeglabDataset:
     events = list(prepared.events)
     length = int(np.diff(prepared.segments[0])[0]) if prepared.epoched else 0
     if length:
@@ -102,7 +102,7 @@ def _dataset(prepared: Prepared) -> Dataset:
         events += prepared.inner_events
     else:
         events += [Marker("boundary", join) for join in prepared.segments[1:, 0].tolist()]
-    return Dataset(
+    return EeglabDataset(
         prepared.file_channels,
         np.where(prepared.is_eye, "eog", "eeg").tolist(),
         channel_directions(prepared),

@@ -14,7 +14,7 @@ from eegbench.ica.exchange.export import fif_name
 from eegbench.recordings.formats.eeglab import channel_names, read_dataset
 from eegbench.recordings.formats.files import suffix_of
 from eegbench.recordings.formats.reading import parsing
-from eegbench.recordings.records import Loaded, Notebook, Prepared, about
+from eegbench.recordings.records import Loaded, NoteLog, Prepared, about
 
 _TABLES = (".csv", ".tsv", ".txt")
 
@@ -24,14 +24,14 @@ def read_unmixing(path: Path, prepared: Prepared) -> tuple[Array, list[Note]]:
 
     Channels are matched by name. An eye channel that the matrix lacks gets zero weight.
     """
-    notebook, suffix = Notebook(prepared.name), suffix_of(path)
+    log, suffix = NoteLog(prepared.name), suffix_of(path)
     rows = read_rows(path, opening_comments=True) if suffix in _TABLES else []
     with about(path):
         if suffix in _TABLES:
             matrix, names = _from_table(rows, prepared)
             if names is None:
                 names = _unnamed_columns(matrix, prepared)
-                notebook.info(
+                log.info(
                     f"{path.name} names no channels. Its columns were taken to be the recording's "
                     f"{len(names)} channels in order ({listed(names, 3)})."
                 )
@@ -45,11 +45,11 @@ def read_unmixing(path: Path, prepared: Prepared) -> tuple[Array, list[Note]]:
             unmixing *= prepared.mne_scale
         _check_components(unmixing, prepared)
     if len(unmixing) < prepared.rank:
-        notebook.warning(
+        log.warning(
             f"{path.name} has {len(unmixing)} components, and the data have rank {prepared.rank}. "
             "Its counts do not compare with those of a full decomposition."
         )
-    return unmixing, notebook.notes
+    return unmixing, log.notes
 
 
 def _from_eeglab(path: Path) -> tuple[Array, Sequence[str]]:

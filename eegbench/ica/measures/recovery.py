@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from eegbench.core.records import Array, Unmixing
 from eegbench.core.registry import decomposition_measure
@@ -77,8 +78,6 @@ def seed_agreement(unmixings: Sequence[Array], covariance: Array) -> float:
 
 
 def _matched(similarity: Array) -> Array:
-    from scipy.optimize import linear_sum_assignment
-
     rows, columns = linear_sum_assignment(similarity, maximize=True)
     matched = np.zeros(len(similarity))
     matched[rows] = similarity[rows, columns]

@@ -57,14 +57,14 @@ def amica(
     return Unmixing(point.rows @ sphere, True, done)
 
 
-def _start(white: Blocks, n_densities: int, rng: np.random.Generator) -> "_Point":
+def _start(white: Blocks, n_densities: int, rng: np.random.Generator) -> "_AmicaPoint":
     n = white.n_rows
     rows = np.eye(n) + rng.uniform(-0.005, 0.005, (n, n))
     parameters = mixtures.first_parameters(n, n_densities, rng)
-    return _Point(white, mixtures.grid(white.n_times), rows, parameters)
+    return _AmicaPoint(white, mixtures.grid(white.n_times), rows, parameters)
 
 
-class _Point:
+class _AmicaPoint:
     """The negative log likelihood of a sample. A step moves the rows, then the mixtures.
 
     It leaves each output's scale alone, since the mixture's widths can do the same.
@@ -101,10 +101,10 @@ class _Point:
         rest = np.linalg.solve(hessians, by_parameters.reshape(len(G), -1, 1))
         return np.concatenate([E.ravel(), rest.ravel()])
 
-    def moved(self, step: Array) -> "_Point":
+    def moved(self, step: Array) -> "_AmicaPoint":
         E, change = self._split(step)
         rows, parameters = self.rows + E @ self.rows, self.mixtures.parameters + change
-        return _Point(self._white, self._nodes, rows, parameters)
+        return _AmicaPoint(self._white, self._nodes, rows, parameters)
 
     @cached_property
     def _derivatives(self) -> Array:

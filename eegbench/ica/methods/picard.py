@@ -78,7 +78,7 @@ class _Model:
     dtype: type = np.float32
 
 
-class _Point:
+class _PicardPoint:
     """The loss at `rows`, with each output's energy taken with its sign.
 
     Without `signs`, or in `wanted_signs`, those that make the outputs a stable solution.
@@ -112,10 +112,10 @@ class _Point:
             return ((G - G.T) / 2 / self._curvatures).ravel()
         return self._hessian.solve(G).ravel()
 
-    def moved(self, step: Array) -> "_Point":
+    def moved(self, step: Array) -> "_PicardPoint":
         E = step.reshape(self.rows.shape)
         turn = scipy.linalg.expm(E) if self.model.orthogonal else np.eye(len(E)) + E
-        return _Point(self.model, turn @ self.rows, self.signs)
+        return _PicardPoint(self.model, turn @ self.rows, self.signs)
 
 
 def _fit(
@@ -129,7 +129,7 @@ def _fit(
 ) -> Unmixing:
     sphere = sphering(recording.data)
     model = _Model(Blocks(sphere, recording.data), _DENSITIES[density], orthogonal, extended)
-    point, done = _Point(model, random_rotation(len(sphere), rng)), 0
+    point, done = _PicardPoint(model, random_rotation(len(sphere), rng)), 0
     path = descend(point, _MEMORY)
     while (size := np.abs(point.gradient).max()) >= tolerance and done < max_iterations:
         single = model.dtype is np.float32
@@ -142,7 +142,7 @@ def _fit(
         else:
             break
         # Other signs or another precision make another loss, of which nothing is known yet.
-        point = _Point(model, point.rows)
+        point = _PicardPoint(model, point.rows)
         path = descend(point, _MEMORY)
     return Unmixing(point.rows @ sphere, bool(size < tolerance), done)
 

@@ -11,9 +11,24 @@ from eegbench.ica.numerics.products import add_products
 
 
 def sphering(data: Array) -> Array:
-    """The symmetric matrix that gives centred `data` (n_channels, n_times) unit covariance.
+    """Return the symmetric matrix that gives the data unit covariance.
 
     Of all whitening matrices, it keeps each output nearest to its own channel.
+
+    Parameters
+    ----------
+    data : ndarray, shape (n_channels, n_times)
+        Centred samples.
+
+    Returns
+    -------
+    ndarray, shape (n_channels, n_channels)
+        The inverse square root of the covariance.
+
+    Raises
+    ------
+    InputError
+        If the channels are linearly dependent.
     """
     variances, axes = principal_axes(data)
     return (axes.T / np.sqrt(variances)) @ axes

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
@@ -90,8 +92,6 @@ def dispersion_mm(estimate: SourceMap, truth: SourceMap) -> float:
 )
 def earth_movers_mm(estimate: SourceMap, truth: SourceMap) -> float:
     """How far the estimate's amplitude must move, on average, to become the truth's."""
-    from scipy.spatial.distance import cdist
-
     if not estimate.highest:
         return np.nan
     (starts, supply), (ends, demand) = _pooled(estimate), _pooled(truth)
@@ -245,8 +245,6 @@ def _active_on(estimate: SourceMap, truth: SourceMap) -> Array:
 
 @lru_cache(maxsize=1)
 def _near_active(estimate: SourceMap, truth: SourceMap) -> Array:
-    from scipy.spatial import KDTree
-
     points = estimate.positions_mm
     active = points[_active_on(estimate, truth)]
     near = ((points > active.min(0) - _CLOSE_MM) & (points < active.max(0) + _CLOSE_MM)).all(axis=1)
@@ -256,8 +254,6 @@ def _near_active(estimate: SourceMap, truth: SourceMap) -> Array:
 
 @memoised
 def _tree(points_mm: Array) -> Any:
-    from scipy.spatial import KDTree
-
     return KDTree(points_mm, copy_data=True)
 
 

@@ -13,6 +13,7 @@ from eegbench.inverse.methods.blocks import (
     sensitivities,
     transformed,
 )
+from eegbench.inverse.penalised.operators import factorise, laplacian
 from eegbench.inverse.selection import Path
 
 CUSTOMARY_LAMBDA = 1 / 9
@@ -81,8 +82,6 @@ def smooth_prior(
     labels: each point's region. With them, a region's currents fall to zero at its border.
     """
     # Imported here, so that the other kernels need no SciPy.
-    from eegbench.inverse.penalised.operators import factorise, laplacian
-
     weights = sensitivities(gain, n_orient)[:, None] ** depth
     L = laplacian(neighbours, len(weights)).tocoo()
     if labels is not None:

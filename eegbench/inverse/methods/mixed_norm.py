@@ -39,7 +39,7 @@ _SETTLED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class _Solved:
+class _LassoFit:
     """`fit` solves `lasso`, whose blocks are the gain at `points`."""
 
     lasso: GroupLasso
@@ -115,13 +115,13 @@ def _estimate(
     noise = signal.noise_fraction() * signal.power if passes > 1 else 1.0
     unit = highest / 100 * signal.n_samples / noise
 
-    def solve(maps: Array, lam: float, start: GroupFit | None) -> tuple[GroupFit, _Solved]:
+    def solve(maps: Array, lam: float, start: GroupFit | None) -> tuple[GroupFit, _LassoFit]:
         lasso = GroupLasso(blocks, scales, maps, lam * highest)
         fit, gap = lasso.solve(start, at_zero if maps is signal.maps else None)
-        solved = _Solved(lasso, fit, gap, np.arange(len(blocks)))
+        solved = _LassoFit(lasso, fit, gap, np.arange(len(blocks)))
         return fit, _reweighted(solved, unit, passes - 1)
 
-    def rank(lam: float, start: GroupFit | None) -> tuple[GroupFit, _Solved]:
+    def rank(lam: float, start: GroupFit | None) -> tuple[GroupFit, _LassoFit]:
         if passes > 1 or signal.n_samples > 1:
             return solve(signal.maps, lam, start)
         lengths = np.sqrt(np.einsum("pos,pos->po", blocks, blocks)) * scales[:, None]
@@ -129,7 +129,7 @@ def _estimate(
         ridge = 2 * _PATH_RIDGE * lam * highest / typical
         lasso = GroupLasso(blocks, scales, signal.maps, lam * highest, ridge)
         fit, gap = lasso.solve(start)
-        return fit, _Solved(lasso, fit, gap, np.arange(len(blocks)))
+        return fit, _LassoFit(lasso, fit, gap, np.arange(len(blocks)))
 
     edge: selection.Edge = ""
     start = None
@@ -158,7 +158,9 @@ def _estimate(
 
 
 def _choose(
-    solve: Callable[[float, GroupFit | None], tuple[GroupFit, _Solved]], rule: Rule, signal: Signal
+    solve: Callable[[float, GroupFit | None], tuple[GroupFit, _LassoFit]],
+    rule: Rule,
+    signal: Signal,
 ) -> tuple[float, selection.Edge, GroupFit]:
     """Lambda, its edge, and a fit to start from."""
     problem = signal.instant
@@ -183,7 +185,7 @@ def _choose(
     return float(lambdas[index]), edge, starts[index]
 
 
-def _reweighted(solved: _Solved, unit: float, passes: int) -> _Solved:
+def _reweighted(solved: _LassoFit, unit: float, passes: int) -> _LassoFit:
     """Replace each square root by its tangent at the last solution, and solve again."""
     weights = np.ones(len(solved.points))
     for _ in range(passes):
@@ -198,11 +200,11 @@ def _reweighted(solved: _Solved, unit: float, passes: int) -> _Solved:
         blocks, scales = solved.lasso.blocks[fit.points], solved.lasso.scales[fit.points]
         lasso = replace(solved.lasso, blocks=blocks, scales=scales * change)
         start = replace(fit, points=np.arange(len(change)), variances=fit.variances / change)
-        solved = _Solved(lasso, *lasso.solve(start), solved.points[fit.points])
+        solved = _LassoFit(lasso, *lasso.solve(start), solved.points[fit.points])
     return solved
 
 
-def _sources(solved: _Solved, data: Array, debias: bool, problem: Problem) -> Array:
+def _sources(solved: _LassoFit, data: Array, debias: bool, problem: Problem) -> Array:
     """With `debias`, each point is multiplied by the factor of at least 1 that fits best."""
     fit = solved.fit
     scales = solved.lasso.scales[fit.points]

@@ -11,7 +11,7 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods.blocks import flat, no_sources, point_blocks, with_courses
 from eegbench.inverse.methods.patches import patch_dictionary
-from eegbench.inverse.methods.scans import Scan, Source
+from eegbench.inverse.methods.scans import Candidate, Scan
 from eegbench.inverse.methods.signals import Signal, signal_of
 
 Count = Annotated[int, Field(ge=1, le=50)]
@@ -80,7 +80,7 @@ def _scan(blocks: Array, signal: Signal, n_sources: int | None) -> tuple[Array, 
     """The blocks that correlate best with the signal's subspace, and a direction for each."""
     maps = signal.maps[:, : n_sources or signal.n_components()]
     scan = Scan(blocks, maps / np.linalg.norm(maps, axis=0))
-    found: list[Source] = []
+    found: list[Candidate] = []
     for _ in range(maps.shape[1]):
         found.append(scan.beside([source.field for source in found]).best())
     return np.array([each.index for each in found]), np.array([each.direction for each in found])

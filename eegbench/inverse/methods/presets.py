@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat
 
 from eegbench.core.records import Estimate, Problem
 from eegbench.core.registry import inverse_method
+from eegbench.inverse.penalised.model import estimate
 from eegbench.inverse.penalised.penalties import Kind
 from eegbench.inverse.penalised.terms import Operator, Scale, SolverChoice, Term
 from eegbench.inverse.selection import Rule
@@ -64,8 +65,6 @@ _ELASTIC_NET = (
 
 def _estimate(problem: Problem, terms: Sequence[Term], *settings: Any, **more: Any) -> Estimate:
     # Imported here, so that a cached run loads no solver.
-    from eegbench.inverse.penalised.model import estimate
-
     return estimate(problem, terms, *settings, **more)
 
 

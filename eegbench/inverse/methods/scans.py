@@ -9,7 +9,7 @@ from eegbench.inverse.methods.blocks import first_best, gram_roots, grams, trans
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Candidate:
     """A candidate with its current along one `direction`, the `field` of that, and the power of
     the maps that is `left` once it is fitted too.
     """
@@ -35,7 +35,7 @@ class Remainder:
     roots: Array
     overlaps: Array
 
-    def best(self) -> Source:
+    def best(self) -> Candidate:
         """The candidate and direction that explain most."""
         squares = grams(self.overlaps)
         # The trace bounds the largest eigenvalue, so few candidates need theirs computed.
@@ -46,7 +46,7 @@ class Remainder:
         direction = self.roots[near[first]] @ axes[first, :, -1]
         direction /= np.linalg.norm(direction) or 1.0
         left = max(float(np.sum(self.maps**2) - powers[first, -1]), 0.0)
-        return Source(int(near[first]), direction, direction @ self.blocks[near[first]], left)
+        return Candidate(int(near[first]), direction, direction @ self.blocks[near[first]], left)
 
     def atoms(self, candidates: Array) -> Array:
         """Their orthonormal remaining fields, (len(candidates), n_orient, n_sensors)."""

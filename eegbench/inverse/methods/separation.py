@@ -8,7 +8,7 @@ import numpy as np
 from eegbench.core.records import Array, Estimate
 from eegbench.inverse.methods.blocks import squared_norms, transformed, with_courses
 from eegbench.inverse.methods.patches import patch_dictionary
-from eegbench.inverse.methods.scans import Scan, Source
+from eegbench.inverse.methods.scans import Candidate, Scan
 from eegbench.inverse.methods.signals import Signal
 from eegbench.inverse.methods.weighted_net import WeightedNet
 
@@ -60,10 +60,10 @@ def separated_nets(signal: Signal, share: float | None, threshold: float) -> Est
     )
 
 
-def _pilot(scan: Scan, maps: Array) -> list[Source]:
+def _pilot(scan: Scan, maps: Array) -> list[Candidate]:
     """A patch for each component, and more while they pay: added one by one, then moved in turn."""
     n_sensors, n_components = maps.shape
-    sources: list[Source] = []
+    sources: list[Candidate] = []
     while len(sources) < min(n_components + _MOST_EXTRA, max(n_sensors // 3, 1)):
         more = [*sources, scan.beside([each.field for each in sources]).best()]
         for _ in range(_MOST_SWEEPS if sources else 0):

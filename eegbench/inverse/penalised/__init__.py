@@ -1,1 +1,1 @@
-"""The multiple-penalty model: its terms, and the route from them to a solver."""
+"""The multiple-penalty model: its terms, and the choice of a solver for them."""

@@ -16,16 +16,16 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.inverse import selection
 from eegbench.inverse.penalised.operators import by_point
 from eegbench.inverse.penalised.penalties import CONVEX, Penalty, group_norms
-from eegbench.inverse.penalised.routes import Route, route_for
 from eegbench.inverse.penalised.search import gcv_bounds
+from eegbench.inverse.penalised.setups import Setup, setup_for
 from eegbench.inverse.penalised.terms import Scale, SolverChoice, Term
+from eegbench.inverse.solvers.approximate_path import ApproximatePath
 from eegbench.inverse.solvers.fusion import Fusion
 from eegbench.inverse.solvers.lasso import Lasso
 from eegbench.inverse.solvers.majorisation import Majorisation
 from eegbench.inverse.solvers.ridge import Ridge
 from eegbench.inverse.solvers.screening import Screen
 from eegbench.inverse.solvers.solution import Solution
-from eegbench.inverse.solvers.survey import Survey
 from eegbench.inverse.solvers.working_set import WorkingSet
 
 # The "exact fit" is taken at this fraction of the weight that silences the first term.
@@ -42,27 +42,27 @@ class Model:
 
     def __init__(
         self,
-        route: Route,
+        setup: Setup,
         data: Array,
         solver: SolverChoice = "auto",
         scale: Scale = "exact-fit",
         whole_path: bool = False,
     ) -> None:
         """whole_path: the path over `lambdas()` will be wanted."""
-        self.route, self.data = route, data
-        self.solver = route.solver(solver)
-        self._highest = np.array([_highest_weight(alone, data) for alone in route.alone])
+        self.setup, self.data = setup, data
+        self.solver = setup.solver(solver)
+        self._highest = np.array([_highest_weight(alone, data) for alone in setup.alone])
         self._descent: list[Solution] = []
-        shares = np.array([term.share for term in route.terms])
+        shares = np.array([term.share for term in setup.terms])
         self._shares = shares / shares.sum()
         self._shapes = [
             Penalty(term.penalty, 1.0, size, shape=term.p if term.penalty == "lp" else term.a)
-            for term, size in zip(route.terms, route.sizes, strict=True)
+            for term, size in zip(setup.terms, setup.sizes, strict=True)
         ]
-        if route.kinds == {"l2"}:
-            self._scales = self._convex_scales = route.quadratic_scales
+        if setup.kinds == {"l2"}:
+            self._scales = self._convex_scales = setup.quadratic_scales
         elif scale == "exact-fit":
-            one_l1 = route.alone[0] is route and isinstance(self.solver, Lasso | Fusion)
+            one_l1 = setup.alone[0] is setup and isinstance(self.solver, Lasso | Fusion)
             self._scale_by_exact_fit(down_the_grid=whole_path and one_l1)
         else:
             self._scales = 1 / self._highest if scale == "silencing" else np.ones(len(shares))
@@ -75,7 +75,7 @@ class Model:
             weight = float(lam * self._shares[m] / self._scales[m])
             knee = shape.knee
             if shape.kind == "scad":
-                knee = weight / (2 * self.route.alone[m].mean_square_gain)
+                knee = weight / (2 * self.setup.alone[m].mean_square_gain)
             l1_weight = float(lam * self._shares[m] / self._convex_scales[m])
             penalties.append(Penalty(shape.kind, weight, shape.size, knee, shape.shape, l1_weight))
         return penalties
@@ -83,10 +83,10 @@ class Model:
     def lambdas(self) -> Array:
         """The grid. It starts where the terms together leave little or nothing of the solution."""
         start = 1 / (self._shares / (self._convex_scales * self._highest)).sum()
-        if self.route.kinds != {"l2"}:
+        if self.setup.kinds != {"l2"}:
             return selection.lambda_grid(start)
         # With many sensors the eigenvalues span more decades than the usual grid.
-        weakest, strongest = self.route.ridge.eigenvalues[[0, -1]]
+        weakest, strongest = self.setup.ridge.eigenvalues[[0, -1]]
         return selection.lambda_grid(start, start * max(weakest / strongest / 100, _RIDGE_SPAN))
 
     def path(self, lambdas: Array) -> list[Solution]:
@@ -97,33 +97,33 @@ class Model:
         order = -1 if isinstance(self.solver, Majorisation) else 1
         return [self.solve(self.data, lam) for lam in lambdas[::order]][::order]
 
-    def survey(self) -> Survey | None:
+    def approximate_path(self) -> ApproximatePath | None:
         """A quick look at the path, if the model is a sum of l1 terms on a working set."""
         if isinstance(self.solver, WorkingSet) and all(p.polyhedral for p in self._shapes):
-            screen = Screen.of(self.route.frame, self.penalties(1.0))
-            return Survey(self.route.frame, self.data, screen) if screen else None
+            screen = Screen.of(self.setup.form, self.penalties(1.0))
+            return ApproximatePath(self.setup.form, self.data, screen) if screen else None
         return None
 
     def solve(self, data: Array, lam: float) -> Solution:
         """Solve for any column of data, at this model's weights."""
-        frame = self.solver.frame
-        if not _has_signal(frame.basis, data):
-            return _silence(self.route, frame.gain.shape[1])
-        return self.solver.solve(frame.basis @ data, self.penalties(lam))
+        form = self.solver.form
+        if not _has_signal(form.basis, data):
+            return _silence(self.setup, form.gain.shape[1])
+        return self.solver.solve(form.basis @ data, self.penalties(lam))
 
     def sources(self, solutions: Sequence[Solution], data: Array) -> Array:
         """(n_points * n_orient, k) for the solutions of the k columns of `data`."""
         coefficients = np.column_stack([solution.coefficients for solution in solutions])
-        return self.solver.frame.sources(coefficients, data)
+        return self.solver.form.sources(coefficients, data)
 
     def _scale_by_exact_fit(self, down_the_grid: bool) -> None:
         """c_m is term m's value at the exact fit under the first term alone, over |v|².
 
         down_the_grid: a single term's path is the way to that fit, whatever its scale will be.
         """
-        first = self.route.alone[0]
+        first = self.setup.alone[0]
         solver = first.solver()
-        data = solver.frame.basis @ self.data
+        data = solver.form.basis @ self.data
 
         def solve(weight: float) -> Solution:
             return solver.solve(data, [Penalty(first.terms[0].penalty, weight, first.sizes[0])])
@@ -134,9 +134,9 @@ class Model:
                 solver.path(data, grid) if isinstance(solver, Lasso) else [*map(solve, grid)]
             )
         exact = solve(_EXACT * self._highest[0]).coefficients[:, None]
-        sources = by_point(solver.frame.sources(exact, self.data[:, None]), self.route.n_orient)
+        sources = by_point(solver.form.sources(exact, self.data[:, None]), self.setup.n_orient)
         values, convex_values = [], []
-        for m, H in enumerate(self.route.operators):
+        for m, H in enumerate(self.setup.operators):
             shape = self._shapes[m]
             entries = (H @ sources).ravel()
             # A concave penalty would count the rounding errors that stand for zeros.
@@ -161,18 +161,18 @@ def estimate(
 ) -> Estimate:
     """Choose lambda on the mean column, unless it is given, and solve every column at it."""
     selection.check_rule(rule, lam, problem)
-    route = route_for(problem.gain, problem.neighbours, problem.n_orient, tuple(terms))
+    setup = setup_for(problem.gain, problem.neighbours, problem.n_orient, tuple(terms))
     data = np.asarray(problem.data, dtype=float)
     # Columns that cancel leave no mean to tune on: the first that has any signal stands in.
-    basis = route.frame.basis
+    basis = setup.form.basis
     tuning = next((v for v in (data.mean(axis=1), *data.T) if _has_signal(basis, v)), None)
     n_unpenalised = len(data) - len(basis)
     if tuning is None:
-        nothing = _silence(route, route.frame.gain.shape[1])
-        sources = route.frame.sources(np.outer(nothing.coefficients, data[0]), data)
+        nothing = _silence(setup, setup.form.gain.shape[1])
+        sources = setup.form.sources(np.outer(nothing.coefficients, data[0]), data)
         return Estimate(sources, weights=(0.0,) * len(terms), df=n_unpenalised, gap=nothing.gap)
 
-    model = Model(route, tuning, solver, scale, whole_path=lam is None and rule != "discrepancy")
+    model = Model(setup, tuning, solver, scale, whole_path=lam is None and rule != "discrepancy")
     edge: selection.Edge = ""
     if lam is None:
         lam, chosen, edge = _choose(model, rule, problem, n_unpenalised)
@@ -196,16 +196,16 @@ def _choose(
     model: Model, rule: selection.Rule, problem: Problem, n_unpenalised: int
 ) -> tuple[float, Solution, selection.Edge]:
     lambdas = model.lambdas()
-    exact = model.route.kinds <= CONVEX and not isinstance(model.solver, Majorisation)
+    exact = model.setup.kinds <= CONVEX and not isinstance(model.solver, Majorisation)
     if rule == "discrepancy" and exact:
         solve = cache(lambda index: model.solve(model.data, float(lambdas[index])))
         index, edge = selection.search_discrepancy(lambda i: solve(i).rss, lambdas, problem)
         return float(lambdas[index]), solve(index), edge
-    if rule == "gcv" and (survey := model.survey()):
-        return _surveyed_gcv(model, survey, lambdas, problem)
+    if rule == "gcv" and (approximate_path := model.approximate_path()):
+        return _approximate_gcv(model, approximate_path, lambdas, problem)
     if isinstance(model.solver, Ridge):
         weights = lambdas * model.penalties(1.0)[0].weight
-        rss, df, penalty = model.solver.summaries(model.solver.frame.basis @ model.data, weights)
+        rss, df, penalty = model.solver.summaries(model.solver.form.basis @ model.data, weights)
         path = None
     else:
         path = model.path(lambdas)
@@ -216,12 +216,14 @@ def _choose(
     return lam, path[index] if path else model.solve(model.data, lam), edge
 
 
-def _surveyed_gcv(
-    model: Model, survey: Survey, lambdas: Array, problem: Problem
+def _approximate_gcv(
+    model: Model, approximate_path: ApproximatePath, lambdas: Array, problem: Problem
 ) -> tuple[float, Solution, selection.Edge]:
     """What `selection.choose` would take from the whole path, with one full solve."""
     rss, df = gcv_bounds(
-        lambda i: survey.sketches(model.penalties(lambdas[i])), len(lambdas), len(model.data)
+        lambda i: approximate_path.approximations(model.penalties(lambdas[i])),
+        len(lambdas),
+        len(model.data),
     )
     bounds = selection.Path(rss, df, np.zeros(len(lambdas)))
     index, edge = selection.choose("gcv", bounds, replace(problem, model_error=0.0))
@@ -230,16 +232,18 @@ def _surveyed_gcv(
         if limit[0] > lambdas[index]:
             return limit
     penalties = model.penalties(lambdas[index])
-    chosen = WorkingSet(model.route.frame).finish(model.data, penalties, *survey.start(penalties))
+    chosen = WorkingSet(model.setup.form).finish(
+        model.data, penalties, *approximate_path.start(penalties)
+    )
     return float(lambdas[index]), replace(chosen, df=df[index]), edge
 
 
-def _highest_weight(alone: Route, data: Array) -> float:
+def _highest_weight(alone: Setup, data: Array) -> float:
     """A weight at which one convex term leaves nothing (a norm) or little (l2) of the solution."""
     try:
         if alone.kinds == {"l2"}:
             return alone.highest_ridge
-        correlations = alone.frame.basis @ data @ alone.design
+        correlations = alone.form.basis @ data @ alone.design
     except Skipped:  # A gradient that alone could silence nothing leaves that to the other terms.
         return np.inf
     return 2 * float(group_norms(correlations, alone.sizes[0]).max())
@@ -249,6 +253,6 @@ def _has_signal(basis: Array, data: Array) -> bool:
     return bool(np.linalg.norm(basis @ data) > _NOTHING_LEFT * np.linalg.norm(data))
 
 
-def _silence(route: Route, n_coefficients: int) -> Solution:
-    gap = 0.0 if route.kinds <= CONVEX else None
+def _silence(setup: Setup, n_coefficients: int) -> Solution:
+    gap = 0.0 if setup.kinds <= CONVEX else None
     return Solution(np.zeros(n_coefficients), 0.0, 0.0, 0.0, gap, True)

@@ -25,7 +25,7 @@ class Graph:
         self._heads = heads[order].astype(np.uint32)
         self._reverse = np.roll(place, len(ends))[order].astype(np.uint32)
 
-    def route(self, supply: Array, flow: Array) -> tuple[float, Array, Array, Array]:
+    def setup(self, supply: Array, flow: Array) -> tuple[float, Array, Array, Array]:
         """Carry `supply`, (n_nodes,) summing to zero, until all arrives or a full cut bars it.
 
         `flow`, (n_edges,), is the first guess, and is updated. The cut splits the graph into

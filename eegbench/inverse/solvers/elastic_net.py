@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_norms
 from eegbench.inverse.solvers.shrinkage import line_search, scan, shrunk
 from eegbench.inverse.solvers.solution import LONGEST_STRIDE, Solution, lower_bound, strides
@@ -29,11 +29,11 @@ class ElasticNet:
     whose gradient is u + A b - v. The squared norm of that gradient is the duality gap.
     """
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+    def __init__(self, form: Formulation) -> None:
+        self.form = form
         self._data = np.empty(0)
         self._history: list[tuple[float, Array]] = []
-        self._identity = np.eye(len(frame.gain))
+        self._identity = np.eye(len(form.gain))
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
         ridge = sum(p.weight for p in penalties if p.kind == "l2")
@@ -44,8 +44,8 @@ class ElasticNet:
         )
         if not (near and np.array_equal(data, self._data)):
             self._data, self._history = data, []
-            self._curvature = _Curvature(self.frame.atoms, size)
-            norms = group_norms(data @ self.frame.gain, size)
+            self._curvature = _Curvature(self.form.atoms, size)
+            norms = group_norms(data @ self.form.gain, size)
             self._watched = np.flatnonzero(norms >= _WATCHED * norms.max())
             # Far from its start, Newton's method gains few atoms a step: come down in strides.
             for higher in strides(norms.max(), threshold)[:-1]:
@@ -56,7 +56,7 @@ class ElasticNet:
         factor = dpotrf(self._hessian(places, b, threshold, ridge))[0]
         df = len(data) - (dtrtri(factor)[0] ** 2).sum()
         bound = lower_bound(data, u, conjugate=conjugate)
-        support = places, len(self.frame.atoms)
+        support = places, len(self.form.atoms)
         return Solution.certified(
             b, float(residual @ residual), penalty, df, bound, support=support
         )
@@ -72,14 +72,14 @@ class ElasticNet:
         self, threshold: float, ridge: float, size: int, gap: float
     ) -> tuple[Array, Array, Array, Array]:
         """u, the residual, and the places and values of the watched coefficients."""
-        gain, watched = self.frame.gain, self._watched
+        gain, watched = self.form.gain, self._watched
         u = self._start(threshold)
         while True:
             if size * len(watched) > _MOST_COPIED * gain.shape[1]:
                 watched = np.arange(gain.shape[1] // size)
             places = (size * watched[:, None] + np.arange(size)).ravel()
             whole = len(places) == gain.shape[1]
-            some = gain if whole else self.frame.atoms.take(places, axis=0).T
+            some = gain if whole else self.form.atoms.take(places, axis=0).T
             u, residual, b, correlations = self._newton(some, places, u, threshold, ridge, gap)
             correlations = correlations if whole else u @ gain
             self._watched, missed = scan(

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty
 from eegbench.inverse.solvers.active_set import ActiveSet, Atoms
 from eegbench.inverse.solvers.cuts import Graph
@@ -24,15 +24,15 @@ _PATCHES_KEPT = 2000
 
 
 class Fusion:
-    """Minimise |v - K j|² + w |D j|₁ exactly, in a levelled frame."""
+    """Minimise |v - K j|² + w |D j|₁ exactly, once the unpenalised constants are projected out."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self._graph, self._gains, self._least_flows = _network(frame)
-        n_sensors = len(frame.gain)
-        self._flows = np.zeros((frame.n_orient, len(self._graph.ends)))
+    def __init__(self, form: Formulation) -> None:
+        self.form = form
+        self._graph, self._gains, self._least_flows = _network(form)
+        n_sensors = len(form.gain)
+        self._flows = np.zeros((form.n_orient, len(self._graph.ends)))
         # For each orientation: the dual that its flow was made for, and what could not flow.
-        self._routed, self._stuck = np.zeros((frame.n_orient, n_sensors)), np.zeros(frame.n_orient)
+        self._set_up, self._stuck = np.zeros((form.n_orient, n_sensors)), np.zeros(form.n_orient)
         self._patches: list[tuple[int, Array]] = []
         self._fields = np.empty((0, n_sensors))
         self._perimeters = np.empty(0)
@@ -47,20 +47,20 @@ class Fusion:
             )
             dual = active.residual * (2 / weight)
             # Once every sensor has its patch, the dual stays put as lambda falls.
-            stale = np.linalg.norm(dual - self._routed, axis=1) > 1e-13 * np.linalg.norm(dual)
+            stale = np.linalg.norm(dual - self._set_up, axis=1) > 1e-13 * np.linalg.norm(dual)
             if not stale.any():
                 break
             self._forget(dual)
             # An orientation that had no patch to add seldom has one until the others are done.
             failing = stale & (self._stuck > _STUCK)
             self._add_patches(dual, np.flatnonzero(failing if failing.any() else stale))
-        levels = np.zeros((self._graph.n_nodes, self.frame.n_orient))
+        levels = np.zeros((self._graph.n_nodes, self.form.n_orient))
         for member, value in zip(active.members, active.values, strict=True):
             orientation, inside = self._patches[member]
             levels[inside, orientation] += value
         x = levels[:-1] - levels[-1]
-        residual = data - self.frame.gain @ x.ravel()
-        penalty = weight * np.abs(self.frame.operators[0] @ x).sum()
+        residual = data - self.form.gain @ x.ravel()
+        penalty = weight * np.abs(self.form.operators[0] @ x).sum()
         if stale.any():
             self._add_patches(dual, np.flatnonzero(stale))
         # What is stuck could be sent along a spanning tree, adding at most that much to an edge.
@@ -73,9 +73,9 @@ class Fusion:
         for k in orientations:
             gain, flow = self._gains[k], self._flows[k]
             # The change in supply is smooth. Its least-squares flow leaves only local repairs.
-            flow += (dual - self._routed[k]) @ self._least_flows[k]
-            self._stuck[k], regions, stuck, around = self._graph.route(gain @ dual, flow)
-            self._routed[k] = dual
+            flow += (dual - self._set_up[k]) @ self._least_flows[k]
+            self._stuck[k], regions, stuck, around = self._graph.setup(gain @ dual, flow)
+            self._set_up[k] = dual
             if self._stuck[k] <= _STUCK:
                 continue
             found = np.flatnonzero((np.abs(stuck) > 1e-3 * _STUCK) & (around > 0))
@@ -102,14 +102,14 @@ class Fusion:
 
 
 @lru_cache(maxsize=1)
-def _network(frame: Frame) -> tuple[Graph, Array, Array]:
+def _network(form: Formulation) -> tuple[Graph, Array, Array]:
     """The graph, and for each orientation its nodes' gains and each sensor's least flow."""
-    D = frame.operators[0].tocoo()
-    (n_edges, n_free), n_sensors = D.shape, len(frame.gain)
-    # The points that the frame holds at zero become one last node, which balances the rest.
+    D = form.operators[0].tocoo()
+    (n_edges, n_free), n_sensors = D.shape, len(form.gain)
+    # The points that the formulation holds at zero become one last node, which balances the rest.
     ends = np.full((n_edges, 2), n_free)
     ends[D.row, (D.data < 0).astype(int)] = D.col
-    gains = frame.atoms.reshape(n_free, -1, n_sensors).transpose(1, 0, 2)
+    gains = form.atoms.reshape(n_free, -1, n_sensors).transpose(1, 0, 2)
     gains = np.ascontiguousarray(np.hstack([gains, -gains.sum(axis=1, keepdims=True)]))
-    least = frame.least_duals.reshape(n_edges, -1, n_sensors).transpose(1, 2, 0)
+    least = form.least_duals.reshape(n_edges, -1, n_sensors).transpose(1, 2, 0)
     return Graph(ends, n_free + 1), gains, np.ascontiguousarray(least)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_max, group_norms
 from eegbench.inverse.solvers.cones import Cone, Steps, cone_for
 from eegbench.inverse.solvers.normal_equations import NormalEquations
-from eegbench.inverse.solvers.solution import Sketch
+from eegbench.inverse.solvers.solution import Approximation
 
 _MOST_STEPS = 100
 # A warm start is drawn this far into the interior: duals shrink, and products rise.
@@ -20,7 +20,7 @@ _REFINE_BELOW = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Iterate:
     """Coefficients x, residual u, and each term's dual z over that term's weight."""
 
     x: Array
@@ -28,9 +28,9 @@ class Point:
     duals: list[Array]
 
     @classmethod
-    def cold(cls, frame: Frame, u: Array) -> "Point":
-        zeros = [np.zeros(H.shape[0]) for H in frame.full_operators]
-        return cls(np.zeros(len(frame.atoms)), u, zeros)
+    def cold(cls, form: Formulation, u: Array) -> "Iterate":
+        zeros = [np.zeros(H.shape[0]) for H in form.full_operators]
+        return cls(np.zeros(len(form.atoms)), u, zeros)
 
 
 class Restriction:
@@ -41,11 +41,11 @@ class Restriction:
     """
 
     def __init__(
-        self, frame: Frame, working: Array, penalties: Sequence[Penalty], hold: bool = True
+        self, form: Formulation, working: Array, penalties: Sequence[Penalty], hold: bool = True
     ) -> None:
-        self.working, self.operators = working, frame.full_operators
+        self.working, self.operators = working, form.full_operators
         self.inner_rows, self.free_rows, self.cuts_rows = [], [], False
-        for pattern, p in zip(frame.patterns, penalties, strict=True):
+        for pattern, p in zip(form.patterns, penalties, strict=True):
             touching, outside = (group_max(pattern @ w > 0, p.size) for w in (working, ~working))
             held = outside & (hold and p.kind != "l2")
             self.inner_rows.append(~outside)
@@ -55,7 +55,7 @@ class Restriction:
         narrow = [
             H[rows][:, columns] for H, rows in zip(self.operators, self.free_rows, strict=True)
         ]
-        self.system = NormalEquations(frame.atoms, narrow, [p.size for p in penalties], columns)
+        self.system = NormalEquations(form.atoms, narrow, [p.size for p in penalties], columns)
         self.columns = columns[self.system.order]
 
 
@@ -67,7 +67,7 @@ class InteriorPoint:
         restriction: Restriction,
         data: Array,
         penalties: Sequence[Penalty],
-        start: Point,
+        start: Iterate,
         held: Sequence[Array],
     ) -> None:
         self._restriction, self._data, self._penalties = restriction, data, penalties
@@ -105,7 +105,7 @@ class InteriorPoint:
             self._error = self._measure()
             yield self._error
 
-    def point(self) -> Point:
+    def point(self) -> Iterate:
         restriction = self._restriction
         x = np.zeros(len(restriction.working))
         x[restriction.columns] = self._x
@@ -114,12 +114,12 @@ class InteriorPoint:
             duals, self._penalties, restriction.free_rows, self._system.rows, strict=True
         ):
             z[free] = self._z[rows] / p.weight
-        return Point(x, self._u, duals)
+        return Iterate(x, self._u, duals)
 
-    def sketch(self) -> Sketch:
+    def approximation(self) -> Approximation:
         """From the system of the last step."""
         df, spread = self._system.degrees_of_freedom()
-        return Sketch(self.rss, df, max(spread, 0), self._error)
+        return Approximation(self.rss, df, max(spread, 0), self._error)
 
     def degrees_of_freedom(self) -> float:
         """The barrier stands in for the Hessian: it tends to infinity on entries that are zero."""

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty
 from eegbench.inverse.solvers.active_set import ActiveSet
 from eegbench.inverse.solvers.solution import Solution, lower_bound, strides
@@ -19,14 +19,14 @@ _SETTLED = 1e-10
 class Lasso:
     """Minimise |v - A b|² + w |b|₁ exactly."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self.active = ActiveSet(len(frame.gain))
-        self._cost, self._costs = 0.0, np.empty(len(frame.atoms))
+    def __init__(self, form: Formulation) -> None:
+        self.form = form
+        self.active = ActiveSet(len(form.gain))
+        self._cost, self._costs = 0.0, np.empty(len(form.atoms))
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
         weight = sum(penalty.weight for penalty in penalties)
-        self._cost = self._cost or np.abs(data @ self.frame.gain).max()
+        self._cost = self._cost or np.abs(data @ self.form.gain).max()
         # Far from its start, nearly every atom asks to enter: come down in strides.
         for cost in strides(self._cost, weight / 2)[:-1]:
             self._pivot(data, cost)
@@ -34,7 +34,7 @@ class Lasso:
 
     def path(self, data: Array, weights: Array) -> list[Solution]:
         """The solutions at weights that fall in short steps, certified together."""
-        atoms, active = self.frame.atoms, self.active
+        atoms, active = self.form.atoms, self.active
         values, fits, duals = np.zeros((3, len(weights), len(data)))
         members, overshoots = [], np.empty(len(weights))
         for k, weight in enumerate(weights):
@@ -54,7 +54,7 @@ class Lasso:
     def _pivot(self, data: Array, cost: float) -> None:
         self._cost = cost
         self._costs.fill(cost)
-        self.active.solve(self.frame.lasso_atoms, self._costs, data, scaled=True)
+        self.active.solve(self.form.lasso_atoms, self._costs, data, scaled=True)
 
 
 class ReweightedLasso:
@@ -65,22 +65,22 @@ class ReweightedLasso:
     the l1 solution at the same lambda, so a solution does not depend on the path to it.
     """
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-        self._start = Lasso(frame)
+    def __init__(self, form: Formulation) -> None:
+        self.form = form
+        self._start = Lasso(form)
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
         steps = self.iterates(data, penalties)
         *_, active = islice(steps, _MOST_REWEIGHTINGS)
         converged = next(steps, None) is None
-        b, atoms = active.values, self.frame.atoms[active.members]
+        b, atoms = active.values, self.form.atoms[active.members]
         rss = ((data - b @ atoms) ** 2).sum()
         sizes = np.abs(b)
         penalty = sum(p.total(sizes) for p in penalties)
         curvature = np.sum([p.curvature(sizes) for p in penalties], axis=0)
         df = _degrees_of_freedom(atoms, curvature)
         return Solution(
-            b, rss, penalty, df, None, converged, (active.members, len(self.frame.atoms))
+            b, rss, penalty, df, None, converged, (active.members, len(self.form.atoms))
         )
 
     def iterates(self, data: Array, penalties: Sequence[Penalty]) -> Iterator[ActiveSet]:
@@ -89,7 +89,7 @@ class ReweightedLasso:
         active = deepcopy(self._start.active)
         yield active
         at_zero = sum(penalty.slope(np.zeros(1))[0] for penalty in penalties) / 2
-        costs = np.full(len(self.frame.atoms), at_zero)
+        costs = np.full(len(self.form.atoms), at_zero)
         tolerance = _SETTLED * sum(penalty.l1_weight for penalty in penalties)
 
         def tangents() -> Array:
@@ -98,7 +98,7 @@ class ReweightedLasso:
         while True:
             members = active.members.copy()
             costs[members] = tangents()
-            active.solve(self.frame.lasso_atoms, costs, data)
+            active.solve(self.form.lasso_atoms, costs, data)
             yield active
             if np.allclose(tangents(), costs[active.members], rtol=_SETTLED, atol=tolerance):
                 return

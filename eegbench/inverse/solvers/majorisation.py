@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import CONVEX, Penalty
 from eegbench.inverse.solvers.normal_equations import NormalEquations, radial_blocks
 from eegbench.inverse.solvers.solution import Solution, balanced_duals, bound_from_duals
@@ -30,9 +30,9 @@ class Majorisation:
     its duality gap is small, and any other when its objective has settled.
     """
 
-    def __init__(self, frame: Frame, sizes: Sequence[int]) -> None:
-        self.frame = frame
-        self._system = NormalEquations(frame.atoms, frame.full_operators, sizes)
+    def __init__(self, form: Formulation, sizes: Sequence[int]) -> None:
+        self.form = form
+        self._system = NormalEquations(form.atoms, form.full_operators, sizes)
         self._data = np.empty(0)
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
@@ -54,7 +54,7 @@ class Majorisation:
             x = np.empty_like(self._x)
             x[system.order] = self._x
             if convex:
-                bound = bound_from_duals(data, u, balanced_duals(self.frame, u, duals), penalties)
+                bound = bound_from_duals(data, u, balanced_duals(self.form, u, duals), penalties)
                 solution = Solution.certified(x, rss, penalty, np.nan, bound)
             else:
                 settled = rss + penalty >= (1 - _SETTLED) * objective

@@ -13,7 +13,7 @@ from eegbench.inverse.solvers.panels import fill_reducing_order
 from eegbench.inverse.solvers.tiles import aligned, step_for
 
 
-class _Room(threading.local):
+class _Workspace(threading.local):
     """For the two large arrays of the system in use. Fresh memory for each of a search's many
     systems would cost as much as their arithmetic.
     """
@@ -22,7 +22,7 @@ class _Room(threading.local):
     places: Array | None = None
 
 
-_room = _Room()
+_workspace = _Workspace()
 
 
 class NormalEquations:
@@ -58,22 +58,26 @@ class NormalEquations:
     def atoms(self) -> Array:
         """Good until another system is used."""
         n_unknowns, n = len(self._places), self._all_atoms.shape[1]
-        if len(_room.atoms) < (size := len(self._all_atoms) * step_for(n)):
-            _room.atoms, _room.half, _room.places = aligned(size), aligned(size), None
-        atoms = _room.atoms[: n_unknowns * n].reshape(-1, n)
-        if _room.places is not self._places:
+        if len(_workspace.atoms) < (size := len(self._all_atoms) * step_for(n)):
+            _workspace.atoms, _workspace.half, _workspace.places = (
+                aligned(size),
+                aligned(size),
+                None,
+            )
+        atoms = _workspace.atoms[: n_unknowns * n].reshape(-1, n)
+        if _workspace.places is not self._places:
             self._all_atoms.take(self._places, axis=0, out=atoms, mode="clip")
-            _room.places = self._places
+            _workspace.places = self._places
         return atoms
 
     def update(self, blocks: Sequence[Array]) -> None:
         """Take Theta from each term's blocks: (n_groups, size, size), or (n_rows,) at size one."""
         self._factor.update(np.concatenate([block.ravel() for block in blocks]))
-        self._half, gram = self._factor.gram(self.atoms, _room.half)
+        self._half, gram = self._factor.gram(self.atoms, _workspace.half)
         self._lu = dgetrf(2 * gram + np.eye(len(gram)))[:2]
 
     def solve(self, a: Array, b: Array) -> tuple[Array, Array]:
-        assert _room.places is self._places
+        assert _workspace.places is self._places
         y = self._factor.forward(a)
         u = dgetrs(*self._lu, b - (y / self._factor.pivots) @ self._half)[0]
         return self._factor.backward((y + self._half @ (2 * u)) / self._factor.pivots), u

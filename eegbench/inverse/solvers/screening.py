@@ -11,11 +11,11 @@ from scipy import sparse
 
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_max, group_norms
 from eegbench.inverse.solvers.active_set import ActiveSet
 from eegbench.inverse.solvers.cholesky import csr_arrays
-from eegbench.inverse.solvers.interior_point import Point
+from eegbench.inverse.solvers.interior_point import Iterate
 
 _MARGIN = 0.97
 _PRESSED = 0.98
@@ -29,14 +29,14 @@ class Screen:
     The weights may change later, but only all by one factor.
     """
 
-    def __init__(self, frame: Frame, penalties: Sequence[Penalty], index: int) -> None:
-        self._frame, self.index, self.size = frame, index, penalties[index].size
-        self._diagonal = frame.full_operators[index].diagonal()
+    def __init__(self, form: Formulation, penalties: Sequence[Penalty], index: int) -> None:
+        self._form, self.index, self.size = form, index, penalties[index].size
+        self._diagonal = form.full_operators[index].diagonal()
         self._others = [m for m in range(len(penalties)) if m != index]
         self._norms = [m for m in self._others if penalties[m].kind != "l2"]
-        self._transposes = {m: frame.full_operators[m].T for m in self._others}
+        self._transposes = {m: form.full_operators[m].T for m in self._others}
         if self._norms:
-            blocks = [penalties[m].weight * frame.full_operators[m] for m in self._norms]
+            blocks = [penalties[m].weight * form.full_operators[m] for m in self._norms]
             B = sparse.vstack(blocks, format="csr") @ sparse.diags_array(
                 1 / self._limits(penalties)
             )
@@ -51,15 +51,15 @@ class Screen:
             self._relief = (*csr_arrays(B), *csr_arrays(B.T.tocsr()), steps)
 
     @classmethod
-    def of(cls, frame: Frame, penalties: Sequence[Penalty]) -> "Screen | None":
+    def of(cls, form: Formulation, penalties: Sequence[Penalty]) -> "Screen | None":
         """The heaviest norm with a diagonal operator, if the model has one."""
         candidates = [
             m
-            for m, H in enumerate(frame.operators)
+            for m, H in enumerate(form.operators)
             if penalties[m].kind != "l2" and H.nnz == H.shape[1] == np.count_nonzero(H.diagonal())
         ]
         index = max(candidates, key=lambda m: penalties[m].weight, default=None)
-        return None if index is None else cls(frame, penalties, index)
+        return None if index is None else cls(form, penalties, index)
 
     def _limits(self, penalties: Sequence[Penalty]) -> Array:
         return penalties[self.index].weight * self._diagonal
@@ -67,7 +67,7 @@ class Screen:
     def dual(self, u: Array, duals: Sequence[Array], penalties: Sequence[Penalty]) -> Array:
         """The screening term's dual over its weight that makes the sum of H'z equal 2 K'u."""
         carried = sum(penalties[m].weight * (self._transposes[m] @ duals[m]) for m in self._others)
-        return (2 * u @ self._frame.gain - carried) / self._limits(penalties)
+        return (2 * u @ self._form.gain - carried) / self._limits(penalties)
 
     def pressure(self, duals: Sequence[Array]) -> Array:
         return np.repeat(group_norms(duals[self.index], self.size), self.size)
@@ -82,12 +82,12 @@ class Screen:
         newcomers = np.sort(pressure[pressed & ~known])[-max(_NEWCOMERS, known.sum() // 4) :]
         return pressed & (known | (pressure >= newcomers.min(initial=np.inf)))
 
-    def first_point(self, data: Array, penalties: Sequence[Penalty]) -> Point:
+    def first_point(self, data: Array, penalties: Sequence[Penalty]) -> Iterate:
         """A cold start, with the residual of a lasso with all the norms' weight."""
         costs = self._limits(penalties) + sum(penalties[m].weight for m in self._norms)
         active = ActiveSet(len(data))
-        active.solve(self._frame.lasso_atoms, costs / 2, data)
-        return Point.cold(self._frame, active.residual)
+        active.solve(self._form.lasso_atoms, costs / 2, data)
+        return Iterate.cold(self._form, active.residual)
 
     def relieved(
         self, u: Array, duals: Sequence[Array], penalties: Sequence[Penalty]
@@ -108,7 +108,7 @@ class Screen:
     def widened(self, chosen: Array, rings: int = 1) -> Array:
         """The chosen coefficients with rings of their neighbours, in whole groups."""
         for _ in range(rings):
-            chosen = self._frame.adjacency @ chosen > 0
+            chosen = self._form.adjacency @ chosen > 0
         return group_max(chosen, self.size)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty
 
 GAP_TOLERANCE = 1e-6
@@ -17,7 +17,7 @@ LONGEST_STRIDE = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A minimiser, in the solver's frame.
+    """A minimiser, in the solver's formulation.
 
     values: the coefficients, or only a few, whose places and the number of all are in `support`.
     penalty: the weighted sum of the terms, so that the objective is `rss + penalty`.
@@ -58,7 +58,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Approximation:
     """RSS and df on the way to a minimum, while a barrier still rounds off the penalty's corners.
 
     spread: the trace of J - J² for the Jacobian J, which falls to zero as the corners sharpen.
@@ -74,7 +74,7 @@ class Sketch:
 class Solver(Protocol):
     """A solver keeps its last solution, and starts the next from it."""
 
-    frame: Frame
+    form: Formulation
 
     def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
         """Minimise for one column of data, (n_kept,), that is not zero."""
@@ -97,10 +97,10 @@ def lower_bound(data: Array, u: Array, overshoot: Any = 1.0, conjugate: float = 
     return 2 * shrink * (u @ data) - shrink**2 * (np.vecdot(u, u) + conjugate)
 
 
-def balanced_duals(frame: Frame, u: Array, duals: Sequence[Array]) -> list[Array]:
+def balanced_duals(form: Formulation, u: Array, duals: Sequence[Array]) -> list[Array]:
     """The nearest duals for which the sum of H'z is exactly 2 K'u, as the bound requires."""
-    carried = sum(z @ H for z, H in zip(duals, frame.full_operators, strict=True))
-    repair = frame.least_dual(2 * u @ frame.gain - carried)
+    carried = sum(z @ H for z, H in zip(duals, form.full_operators, strict=True))
+    repair = form.least_dual(2 * u @ form.gain - carried)
     return np.split(np.concatenate(duals) + repair, np.cumsum([len(z) for z in duals])[:-1])
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.inverse.penalised.frames import Frame
+from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty
-from eegbench.inverse.solvers.interior_point import InteriorPoint, Point, Restriction
+from eegbench.inverse.solvers.interior_point import InteriorPoint, Iterate, Restriction
 from eegbench.inverse.solvers.screening import Screen
 from eegbench.inverse.solvers.solution import (
     GAP_TOLERANCE,
@@ -32,10 +32,10 @@ _NO_DF = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class _Solved:
+class _Minimum:
     """The last minimum, the first term's weight there, and the tangent of the path."""
 
-    point: Point
+    point: Iterate
     weight: float
     df: float
     dx: Array
@@ -50,10 +50,10 @@ class WorkingSet:
     the set is all coefficients.
     """
 
-    _last: _Solved
+    _last: _Minimum
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
+    def __init__(self, form: Formulation) -> None:
+        self.form = form
         self._data = np.empty(0)
         self._restriction: Restriction | None = None
 
@@ -64,25 +64,27 @@ class WorkingSet:
             ratio = penalties[0].weight / last.weight
             # Once every degree of freedom is used, x is linear in lambda and the duals stay put.
             if last.df == len(data) and ratio <= 1:
-                ahead = self._cleaned(Point(x + (ratio - 1) * last.dx, ratio * u, duals), penalties)
+                ahead = self._cleaned(
+                    Iterate(x + (ratio - 1) * last.dx, ratio * u, duals), penalties
+                )
                 if ahead.converged:
                     return ahead
             if _NEAR < ratio < 1 / _NEAR:
-                return self._minimise(Point(x, u + (ratio - 1) * last.du, duals), penalties)
-        self._data, self._screen = data, Screen.of(self.frame, penalties)
+                return self._minimise(Iterate(x, u + (ratio - 1) * last.du, duals), penalties)
+        self._data, self._screen = data, Screen.of(self.form, penalties)
         if self._screen is None:
-            return self._minimise(Point.cold(self.frame, data), penalties)
+            return self._minimise(Iterate.cold(self.form, data), penalties)
         return self._minimise(self._screen.first_point(data, penalties), penalties)
 
     def finish(
-        self, data: Array, penalties: Sequence[Penalty], start: Point, working: Array
+        self, data: Array, penalties: Sequence[Penalty], start: Iterate, working: Array
     ) -> Solution:
         """Solve from a point that is known to be near, on at least the set `working`."""
-        self._data, self._screen = data, Screen.of(self.frame, penalties)
+        self._data, self._screen = data, Screen.of(self.form, penalties)
         return self._minimise(start, penalties, working)
 
     def _minimise(
-        self, point: Point, penalties: Sequence[Penalty], working: Array | None = None
+        self, point: Iterate, penalties: Sequence[Penalty], working: Array | None = None
     ) -> Solution:
         screen, held = self._screen, point.duals
         known = wanted = np.abs(point.x) > _FAINT * np.abs(point.x).max()
@@ -100,7 +102,7 @@ class WorkingSet:
                 )
                 working |= working.mean() > _NEARLY_ALL
             if self._restriction is None or not np.array_equal(working, self._restriction.working):
-                self._restriction = Restriction(self.frame, working, penalties)
+                self._restriction = Restriction(self.form, working, penalties)
             restriction = self._restriction
             method = InteriorPoint(restriction, self._data, penalties, point, held)
             for check in _CHECKS:
@@ -113,11 +115,13 @@ class WorkingSet:
                     break
             else:
                 df = method.degrees_of_freedom()
-                self._last = _Solved(point, penalties[0].weight, df, *method.tangent(), restriction)
+                self._last = _Minimum(
+                    point, penalties[0].weight, df, *method.tangent(), restriction
+                )
                 return self._cleaned(point, penalties)
 
     def _missing(
-        self, restriction: Restriction, point: Point, penalties: Sequence[Penalty], gap: float
+        self, restriction: Restriction, point: Iterate, penalties: Sequence[Penalty], gap: float
     ) -> Array:
         """The coefficients outside the set that keep the whole model's gap from closing."""
         if self._screen is None:
@@ -125,7 +129,7 @@ class WorkingSet:
         missing = self._screen.pressure(point.duals) > 1
         missing &= self._screen.pressed(point.duals, restriction.working)
         allowed = (gap + TAIL_TOLERANCE / 2) * abs(point.u @ (2 * self._data - point.u))
-        for m, (p, H) in enumerate(zip(penalties, self.frame.full_operators, strict=True)):
+        for m, (p, H) in enumerate(zip(penalties, self.form.full_operators, strict=True)):
             if p.kind != "l2":
                 entries = (H @ point.x) * ~restriction.free_rows[m]
                 paired = (entries * point.duals[m]).reshape(-1, p.size).sum(axis=1)
@@ -133,31 +137,31 @@ class WorkingSet:
                 allowed -= slack.sum()
                 if allowed < 0 < slack.max():
                     worst = np.repeat(slack >= slack.max() / 20, p.size)
-                    missing |= worst @ self.frame.patterns[m] > 0
+                    missing |= worst @ self.form.patterns[m] > 0
         return missing & ~restriction.working
 
-    def _completed(self, point: Point, penalties: Sequence[Penalty]) -> Point:
+    def _completed(self, point: Iterate, penalties: Sequence[Penalty]) -> Iterate:
         """Make the sum of H'z equal 2 K'u exactly, on and off the set."""
         duals = list(point.duals)
         if self._screen is not None:
             duals[self._screen.index] = self._screen.dual(point.u, duals, penalties)
         else:
             weighted = [p.weight * z for p, z in zip(penalties, duals, strict=True)]
-            balanced = balanced_duals(self.frame, point.u, weighted)
+            balanced = balanced_duals(self.form, point.u, weighted)
             duals = [z / p.weight for p, z in zip(penalties, balanced, strict=True)]
-        return Point(point.x, point.u, duals)
+        return Iterate(point.x, point.u, duals)
 
-    def _cleaned(self, point: Point, penalties: Sequence[Penalty]) -> Solution:
+    def _cleaned(self, point: Iterate, penalties: Sequence[Penalty]) -> Solution:
         """An interior point has no zeros. Restore them, lest their dust be read as sources."""
         alive = np.full(len(point.x), self._last.df > _NO_DF)
         if self._screen is not None:
             alive &= self._screen.pressure(point.duals) > _SLACK_PRESSURE
-        solution = self._certify(Point(point.x * alive, point.u, point.duals), penalties)
+        solution = self._certify(Iterate(point.x * alive, point.u, point.duals), penalties)
         return solution if solution.converged else self._certify(point, penalties)
 
-    def _certify(self, point: Point, penalties: Sequence[Penalty]) -> Solution:
-        residual = self._data - self.frame.gain @ point.x
-        terms = zip(penalties, self.frame.full_operators, strict=True)
+    def _certify(self, point: Iterate, penalties: Sequence[Penalty]) -> Solution:
+        residual = self._data - self.form.gain @ point.x
+        terms = zip(penalties, self.form.full_operators, strict=True)
         penalty = sum(p.total(H @ point.x) for p, H in terms)
         duals = [p.weight * z for p, z in zip(penalties, point.duals, strict=True)]
         bound = bound_from_duals(self._data, point.u, duals, penalties)

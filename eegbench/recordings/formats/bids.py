@@ -16,7 +16,7 @@ from eegbench.electrodes.caps import Layout
 from eegbench.electrodes.files import read_frame, read_layout, stated_axes
 from eegbench.electrodes.names import landmark, listed
 from eegbench.recordings.formats.files import listing, places
-from eegbench.recordings.records import Contents, Marker, Notebook
+from eegbench.recordings.records import Contents, Marker, NoteLog
 from eegbench.recordings.repairs.spans import bad_tag, folded, is_boundary
 
 _RECORDING = re.compile(r"sub-[^_]+(_[^_]+-[^_]+)*_eeg\..+", re.IGNORECASE)
@@ -32,15 +32,15 @@ def sidecars(path: Path) -> list[Path]:
     return [file for kind in _KINDS for file in _inherited(path, kind)]
 
 
-def apply_sidecars(contents: Contents, path: Path, notebook: Notebook) -> None:
+def apply_sidecars(contents: Contents, path: Path, log: NoteLog) -> None:
     """Update `contents` from the sidecars of a file that is named as BIDS names them."""
     channels, events, electrodes, systems = (_inherited(path, kind) for kind in _KINDS)
     used = []
     if channels:
-        _apply_channels(contents, channels[0], notebook)
+        _apply_channels(contents, channels[0], log)
         used.append(channels[0])
     if events and contents.form == "continuous":
-        _apply_events(contents, events[0], notebook)
+        _apply_events(contents, events[0], log)
         used.append(events[0])
     if electrodes:
         systems = [it for it in systems if _space(it) in ("", _space(electrodes[0]))]
@@ -48,10 +48,10 @@ def apply_sidecars(contents: Contents, path: Path, notebook: Notebook) -> None:
             _apply_electrodes(contents, electrodes[0], systems)
             used += [electrodes[0], *systems]
         except InputError as error:
-            notebook.warning(f"The BIDS positions were not used. {error}")
+            log.warning(f"The BIDS positions were not used. {error}")
     if used:
         contents.files += used
-        notebook.info(f"BIDS sidecars were read: {listed([file.name for file in used])}.")
+        log.info(f"BIDS sidecars were read: {listed([file.name for file in used])}.")
 
 
 def _entities(name: str) -> set[str]:
@@ -112,7 +112,7 @@ def _rows(path: Path, required: str) -> list[dict[str, str]]:
     ]
 
 
-def _apply_channels(contents: Contents, path: Path, notebook: Notebook) -> None:
+def _apply_channels(contents: Contents, path: Path, log: NoteLog) -> None:
     index = {folded(name): i for i, name in enumerate(contents.layout.names)}
     strangers = []
     for row in _rows(path, "name"):
@@ -129,14 +129,14 @@ def _apply_channels(contents: Contents, path: Path, notebook: Notebook) -> None:
         elif status:
             raise InputError(f"{path.name}: the status of {name} is {status!r}. Give good or bad.")
     if strangers:
-        notebook.warning(f"{path.name} lists channels that were not read: {listed(strangers)}.")
+        log.warning(f"{path.name} lists channels that were not read: {listed(strangers)}.")
 
 
-def _apply_events(contents: Contents, path: Path, notebook: Notebook) -> None:
+def _apply_events(contents: Contents, path: Path, log: NoteLog) -> None:
     table = [row for row in _rows(path, "onset") if row]
     rows = [row for row in table if "onset" in row]
     if len(rows) < len(table):
-        notebook.changed(
+        log.changed(
             f"Events without an onset in {path.name} were left out: {len(table) - len(rows)}."
         )
     spellings: dict[tuple[str, str], str] = {}

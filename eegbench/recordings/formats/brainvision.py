@@ -24,7 +24,7 @@ from eegbench.recordings.formats.common import (
     type_by_unit,
 )
 from eegbench.recordings.formats.files import beside, places, suffix_of
-from eegbench.recordings.records import Contents, Marker, Notebook
+from eegbench.recordings.records import Contents, Marker, NoteLog
 from eegbench.recordings.repairs.spans import is_boundary
 from eegbench.recordings.repairs.units import MICROVOLTS, unit_symbol
 
@@ -36,14 +36,14 @@ _NUMBER_TYPES = {"INT_16": "i2", "UINT_16": "u2", "INT_32": "i4", "IEEE_FLOAT_32
 _MNE_FACTORS = {"µV": 1e-6, "uV": 1e-6, "mV": 1e-3, "nV": 1e-9, "µS": 1e-6, "uS": 1e-6}
 
 
-def read_brainvision(path: Path, notebook: Notebook) -> Contents:
+def read_brainvision(path: Path, log: NoteLog) -> Contents:
     sections = _sections(path)
     common = sections.get("common infos", {})
     if not {"numberofchannels", "samplinginterval"} <= set(common):
         raise InputError("It is no BrainVision header with channels and a sampling interval.")
     if (kind := common.get("datatype", "TIMEDOMAIN")).upper() != "TIMEDOMAIN":
         raise InputError(f"It holds {kind} data. Export the EEG in the time domain.")
-    samples, marker_file = _companions(path, common, notebook)
+    samples, marker_file = _companions(path, common, log)
 
     n_channels = int(common["numberofchannels"])
     entries = [sections.get("channel infos", {}).get(f"ch{i + 1}") for i in range(n_channels)]
@@ -58,7 +58,7 @@ def read_brainvision(path: Path, notebook: Notebook) -> Contents:
     units = tuple(re.sub(r"^Â?[µ\ufffd]", "µ", unit.strip()) or "µV" for unit in units)
     stored_unit = np.array([MICROVOLTS[unit_symbol(unit) or "V"] for unit in units])
     # An .ahdr has one more channel than it lists.
-    data = _read_samples(samples, sections, n_channels + (suffix_of(path) == ".ahdr"), notebook)
+    data = _read_samples(samples, sections, n_channels + (suffix_of(path) == ".ahdr"), log)
     data = data[:n_channels]
     data *= (stored_unit * [float(it.strip() or 1) for it in resolutions])[:, None]
 
@@ -73,7 +73,7 @@ def read_brainvision(path: Path, notebook: Notebook) -> Contents:
         files=[path, samples, *filter(None, [marker_file])],
         markers=_markers(marker_file, names) if marker_file else [],
     )
-    _apply_segmentation(contents, common, notebook)
+    _apply_segmentation(contents, common, log)
     return contents
 
 
@@ -98,7 +98,7 @@ def _fields(entry: str, count: int) -> list[str]:
     return [field.replace(r"\1", ",") for field in (entry + "," * count).split(",")[:count]]
 
 
-def _companions(path: Path, common: Entries, notebook: Notebook) -> tuple[Path, Path | None]:
+def _companions(path: Path, common: Entries, log: NoteLog) -> tuple[Path, Path | None]:
     """The samples and the markers. A renamed recording still names its old files."""
     stem = places(path)[-1].stem
     wanted = [common.get("datafile") or f"{stem}.eeg", common.get("markerfile", "")]
@@ -113,12 +113,12 @@ def _companions(path: Path, common: Entries, notebook: Notebook) -> tuple[Path, 
         marked = _sections(own_markers).get("common infos", {}) if own_markers else {}
         if marked.get("datafile") != common.get("datafile"):
             raise ambiguous(named, own)
-        notebook.warning(
+        log.warning(
             f"It names {named.name}, but is a renamed copy, so {own.name} beside it was read."
         )
     markers = (own_markers or named_markers) if own else (named_markers or own_markers)
     if markers is None and wanted[1]:
-        notebook.warning(
+        log.warning(
             f"The marker file {wanted[1]} is missing, so events, pauses and bad spans are unknown."
         )
     if not (samples := own or named):
@@ -128,9 +128,7 @@ def _companions(path: Path, common: Entries, notebook: Notebook) -> tuple[Path, 
     return require(samples), markers and require(markers)
 
 
-def _read_samples(
-    path: Path, sections: dict[str, Entries], n_channels: int, notebook: Notebook
-) -> Array:
+def _read_samples(path: Path, sections: dict[str, Entries], n_channels: int, log: NoteLog) -> Array:
     """(n_channels, n_times), the stored numbers."""
     common, binary = sections["common infos"], sections.get("binary infos", {})
     by_channel = common.get("dataorientation", "").upper() == "VECTORIZED"
@@ -158,9 +156,9 @@ def _read_samples(
             )
         data = read_binary(path, dtype, n_channels, n_samples, by_channel)
     if promised > n_samples:
-        notebook.warning(f"{path.name} is truncated: it holds {n_samples} of {promised} samples.")
+        log.warning(f"{path.name} is truncated: it holds {n_samples} of {promised} samples.")
     elif rest:
-        notebook.warning(f"{path.name} is truncated: it ends within a sample.")
+        log.warning(f"{path.name} is truncated: it ends within a sample.")
     return data
 
 
@@ -202,7 +200,7 @@ def _markers(path: Path, names: tuple[str, ...]) -> list[Marker]:
     return [it for it in markers if it.start or not is_boundary(it)]
 
 
-def _apply_segmentation(contents: Contents, common: Entries, notebook: Notebook) -> None:
+def _apply_segmentation(contents: Contents, common: Entries, log: NoteLog) -> None:
     """Analyzer's segments around a marker are epochs, and `Time 0` is that marker's place."""
     n_samples, averaged = contents.data.shape[1], common.get("averaged", "").upper() == "YES"
     length = int(common.get("segmentdatapoints") or 0) or n_samples
@@ -211,7 +209,7 @@ def _apply_segmentation(contents: Contents, common: Entries, notebook: Notebook)
     if not (averaged or segmented) or not n_samples or n_samples % length:
         return
     if not zeros:
-        notebook.warning("It has no `Time 0` marker, so times count from its first sample.")
+        log.warning("It has no `Time 0` marker, so times count from its first sample.")
     marks = [
         it for it in contents.markers if not is_boundary(it) and not it.name.startswith("Time 0/")
     ]

@@ -15,7 +15,7 @@ from eegbench.recordings.formats.common import check_line_ends, check_size, from
 from eegbench.recordings.formats.files import start_of
 from eegbench.recordings.formats.mne_internals import open_edf
 from eegbench.recordings.formats.triggers import TRIGGER, trigger_markers
-from eegbench.recordings.records import Contents, Marker, Notebook
+from eegbench.recordings.records import Contents, Marker, NoteLog
 from eegbench.recordings.repairs.units import MICROVOLTS, unit_symbol
 
 _ANNOTATIONS = ("EDF Annotations", "BDF Annotations")
@@ -43,11 +43,11 @@ class _Header:
         return 256 * (len(self.labels) + 1)
 
 
-def read_edf(path: Path, trigger_mask: int | None, notebook: Notebook) -> Contents:
+def read_edf(path: Path, trigger_mask: int | None, log: NoteLog) -> Contents:
     header = _read_header(path)
-    _check_length(path, header, notebook)
-    left_out = _at_other_rates(header, notebook)
-    contents = _read_signals(path, header, left_out, notebook)
+    _check_length(path, header, log)
+    left_out = _at_other_rates(header, log)
+    contents = _read_signals(path, header, left_out, log)
     if header.discontinuous:
         contents.markers = _markers_across_gaps(path, header, contents.sfreq)
     # EDF+ annotations are UTF-8. MNE would refuse the whole file for one byte that is not.
@@ -57,7 +57,7 @@ def read_edf(path: Path, trigger_mask: int | None, notebook: Notebook) -> Conten
     ]
     for label in filter(TRIGGER.fullmatch, left_out):
         others = [other for other in header.labels if other not in (label, *_ANNOTATIONS)]
-        alone = _read_signals(path, header, others, notebook)
+        alone = _read_signals(path, header, others, log)
         ratio = contents.data.shape[1] / alone.data.shape[1]
         contents.markers += [
             replace(it, start=ratio * it.start) for it in trigger_markers(alone, trigger_mask)
@@ -65,7 +65,7 @@ def read_edf(path: Path, trigger_mask: int | None, notebook: Notebook) -> Conten
     return contents
 
 
-def _read_signals(path: Path, header: _Header, left_out: list[str], notebook: Notebook) -> Contents:
+def _read_signals(path: Path, header: _Header, left_out: list[str], log: NoteLog) -> Contents:
     rows = [i for i, label in enumerate(header.labels) if label not in (*left_out, *_ANNOTATIONS)]
     rates = [header.samples_per_record[i] for i in rows]
     check_size(
@@ -76,7 +76,7 @@ def _read_signals(path: Path, header: _Header, left_out: list[str], notebook: No
             warnings.filterwarnings("ignore", ".*outside.* data range")
         raw, to_volts = open_edf(path, header.sample_bytes, left_out)
     contents = from_raw(raw, [path], [row for row, rate in enumerate(rates) if rate < max(rates)])
-    _apply_units(contents, [header.units[i] for i in rows], to_volts, notebook)
+    _apply_units(contents, [header.units[i] for i in rows], to_volts, log)
     return contents
 
 
@@ -105,7 +105,7 @@ def _read_header(path: Path) -> _Header:
     )
 
 
-def _check_length(path: Path, header: _Header, notebook: Notebook) -> None:
+def _check_length(path: Path, header: _Header, log: NoteLog) -> None:
     """Bytes that were added or lost on the way shift every later sample to another channel."""
     check_line_ends(path)
     size, record = path.stat().st_size - header.n_bytes, int(header.edges[-1])
@@ -119,9 +119,7 @@ def _check_length(path: Path, header: _Header, notebook: Notebook) -> None:
         )
     if excess or rest:
         state = "was not closed properly" if excess >= 0 else "is truncated"
-        notebook.warning(
-            f"The file {state}. The {held * header.record_s:g} s that it holds were used."
-        )
+        log.warning(f"The file {state}. The {held * header.record_s:g} s that it holds were used.")
 
 
 def _is_shifted(path: Path, header: _Header, lacking: int) -> bool:
@@ -136,7 +134,7 @@ def _is_shifted(path: Path, header: _Header, lacking: int) -> bool:
         return not _ENTRY.match(file.read(32))
 
 
-def _at_other_rates(header: _Header, notebook: Notebook) -> list[str]:
+def _at_other_rates(header: _Header, log: NoteLog) -> list[str]:
     """The signals not to read with the EEG, or MNE would resample all to the fastest."""
     signals = list(zip(header.labels, header.samples_per_record, strict=True))
     roles = dict(
@@ -156,13 +154,11 @@ def _at_other_rates(header: _Header, notebook: Notebook) -> list[str]:
         and not (rate < usual and roles[label] == "eye")
     ]
     if left_out:
-        notebook.changed(f"Left out, as their sampling rate is not the EEG's: {listed(left_out)}.")
+        log.changed(f"Left out, as their sampling rate is not the EEG's: {listed(left_out)}.")
     return left_out
 
 
-def _apply_units(
-    contents: Contents, units: list[str], mne_factors: Array, notebook: Notebook
-) -> None:
+def _apply_units(contents: Contents, units: list[str], mne_factors: Array, log: NoteLog) -> None:
     """MNE takes every unit but uV and mV, a blank or `UV` included, for volts."""
     names = contents.layout.names
     eeg_units = {u for u, label in zip(units, parse_labels(names), strict=True) if label.standard}
@@ -180,7 +176,7 @@ def _apply_units(
             elif channel_role(name) != "other":
                 assumed.append(name)
     if assumed:
-        notebook.changed(
+        log.changed(
             f"The header gives no unit of voltage for {listed(assumed, 4)}. Unless --unit says "
             "otherwise, µV was assumed."
         )

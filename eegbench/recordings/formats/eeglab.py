@@ -9,6 +9,7 @@ import math
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import h5py
 import numpy as np
 
 from eegbench.core.errors import InputError
@@ -27,7 +28,7 @@ from eegbench.recordings.formats.common import (
     set_epochs,
 )
 from eegbench.recordings.formats.files import beside, places
-from eegbench.recordings.records import Contents, Marker, Notebook
+from eegbench.recordings.records import Contents, Marker, NoteLog
 
 Struct = dict[str, Any]
 
@@ -60,7 +61,7 @@ def channel_names(dataset: Struct) -> tuple[str, ...]:
     return numbered_repeats(labels)
 
 
-def read_eeglab(path: Path, notebook: Notebook) -> Contents:
+def read_eeglab(path: Path, log: NoteLog) -> Contents:
     _check_size_ahead(path)
     dataset = read_dataset(path)
     n_channels, length = int(dataset["nbchan"]), int(dataset["pnts"])
@@ -90,7 +91,7 @@ def read_eeglab(path: Path, notebook: Notebook) -> Contents:
     set_epochs(contents, length, first_time_s, events)
     if n_epochs == 1:
         contents.form, contents.n_averaged = "averaged", (1,)
-        notebook.info("The file holds a single epoch, which was taken as an average.")
+        log.info("The file holds a single epoch, which was taken as an average.")
     rejected = np.flatnonzero(_struct(dataset.get("reject")).get("rejmanual", [])).tolist()
     contents.markers += [
         Marker("BAD (EEG.reject.rejmanual)", i * length, length, bad=True) for i in rejected
@@ -100,8 +101,6 @@ def read_eeglab(path: Path, notebook: Notebook) -> Contents:
 
 def _check_size_ahead(path: Path) -> None:
     """Only MATLAB's HDF5 format holds over 2 GB, and it shows the size without being read."""
-    import h5py
-
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             shape = list(getattr(file.get("EEG", file).get("data"), "shape", ()))

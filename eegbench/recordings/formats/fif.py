@@ -13,12 +13,12 @@ from eegbench.electrodes.caps import fit_sphere, surrounds_head
 from eegbench.recordings.formats.common import from_averages, from_epochs, from_raw
 from eegbench.recordings.formats.files import places
 from eegbench.recordings.formats.mne_internals import later_parts
-from eegbench.recordings.records import Contents, Notebook
+from eegbench.recordings.records import Contents, NoteLog
 
 _HEAD_RADIUS_M = (0.03, 0.2)
 
 
-def read_fif(path: Path, notebook: Notebook) -> Contents:
+def read_fif(path: Path, log: NoteLog) -> Contents:
     path = places(path)[-1]  # The parts of a split file lie together.
     kind = mne.what(path)
     if kind == "epochs":
@@ -33,12 +33,12 @@ def read_fif(path: Path, notebook: Notebook) -> Contents:
     else:
         raise InputError(f"It holds no recording, but MNE's {kind!r}. Give raw data or epochs.")
     contents.mne_object = read
-    _note_projectors(contents, read.info, notebook)
-    _note_position_unit(contents, notebook)
+    _note_projectors(contents, read.info, log)
+    _note_position_unit(contents, log)
     return contents
 
 
-def _note_projectors(contents: Contents, info: Any, notebook: Notebook) -> None:
+def _note_projectors(contents: Contents, info: Any, log: NoteLog) -> None:
     names = contents.layout.names
     is_eeg = np.array(contents.types) == "eeg"
     patterns: list[Array] = []
@@ -53,23 +53,23 @@ def _note_projectors(contents: Contents, info: Any, notebook: Notebook) -> None:
             continue
         if projector["active"]:
             patterns.extend(vectors)
-            notebook.warning(
+            log.warning(
                 f"The projector {projector['desc']!r} has been applied to these data. Inverse "
                 "solutions and dipole fits allow for it, but components' maps are distorted."
             )
         else:
-            notebook.info(f"The file's projector {projector['desc']!r} was not applied.")
+            log.info(f"The file's projector {projector['desc']!r} was not applied.")
     contents.projections = np.array(patterns) if patterns else None
 
 
-def _note_position_unit(contents: Contents, notebook: Notebook) -> None:
+def _note_position_unit(contents: Contents, log: NoteLog) -> None:
     """FIF alone promises a unit for positions. A cap is rescaled whatever it is."""
     positions = contents.layout.positions[np.array(contents.types) == "eeg"]
     positions = positions[has_position(positions)]
     if surrounds_head(positions):
         radius = fit_sphere(positions)[1]
         if not _HEAD_RADIUS_M[0] < radius < _HEAD_RADIUS_M[1]:
-            notebook.changed(
+            log.changed(
                 f"The positions give a head of radius {radius:.3g} m, so their unit is not metres "
                 "(millimetres, perhaps). They were rescaled."
             )

@@ -20,7 +20,7 @@ from eegbench.recordings.formats.fif import read_fif
 from eegbench.recordings.formats.files import FOLDERS, UNREAD, suffix_of
 from eegbench.recordings.formats.others import read_other
 from eegbench.recordings.formats.triggers import trigger_markers
-from eegbench.recordings.records import Contents, Notebook
+from eegbench.recordings.records import Contents, NoteLog
 from eegbench.recordings.repairs.spans import is_boundary, settle_bad_spans
 from eegbench.recordings.settings import Loading
 
@@ -43,10 +43,10 @@ _ENDS_EARLY = re.compile(
 MNE_LOCK = threading.RLock()  # Warning filters and MNE's log level belong to the whole process.
 
 
-def read_contents(path: Path, settings: Loading, notebook: Notebook) -> Contents:
+def read_contents(path: Path, settings: Loading, log: NoteLog) -> Contents:
     with parsing(path) as caught:
-        contents = _read(path, settings, notebook)
-        apply_sidecars(contents, path, notebook)
+        contents = _read(path, settings, log)
+        apply_sidecars(contents, path, log)
     if not 0 < contents.sfreq < float("inf") or contents.data.size == 0:
         raise InputError("It holds no samples, or no sampling rate. Check the file.")
     said = " ".join(str(warning.message) for warning in caught)
@@ -54,23 +54,23 @@ def read_contents(path: Path, settings: Loading, notebook: Notebook) -> Contents
     if any(it.start > contents.data.shape[1] and not is_boundary(it) for it in contents.markers):
         doubts.append(_OUTSIDE)
     for doubt in dict.fromkeys(doubts):
-        notebook.warning(doubt)
+        log.warning(doubt)
     if contents.form == "continuous":
         contents.markers += trigger_markers(contents, settings.trigger_mask)
-    settle_bad_spans(contents, settings.bad_spans, notebook)
+    settle_bad_spans(contents, settings.bad_spans, log)
     return contents
 
 
-def _read(path: Path, settings: Loading, notebook: Notebook) -> Contents:
+def _read(path: Path, settings: Loading, log: NoteLog) -> Contents:
     match suffix := suffix_of(path):
         case ".set":
-            return read_eeglab(path, notebook)
+            return read_eeglab(path, log)
         case ".edf" | ".bdf":
-            return read_edf(path, settings.trigger_mask, notebook)
+            return read_edf(path, settings.trigger_mask, log)
         case ".vhdr" | ".ahdr":
-            return read_brainvision(path, notebook)
+            return read_brainvision(path, log)
         case ".fif" | ".fif.gz":
-            return read_fif(path, notebook)
+            return read_fif(path, log)
     if suffix in UNREAD:
         raise InputError(f"The format {suffix} is not read. Convert it to EDF, FIF or EEGLAB's.")
     return read_other(path, settings)

@@ -17,7 +17,7 @@ from eegbench.electrodes.names import (
     parse_labels,
     without_shared_ends,
 )
-from eegbench.recordings.records import Contents, Notebook
+from eegbench.recordings.records import Contents, NoteLog
 from eegbench.recordings.settings import Loading
 
 # Types of MNE, EEGLAB and BIDS that `channel_role` would not know as names.
@@ -51,7 +51,7 @@ class Channels:
         return [self.names[row] for row in np.arange(len(self.names))[selection]]
 
 
-def sort_channels(contents: Contents, settings: Loading, notebook: Notebook) -> Channels:
+def sort_channels(contents: Contents, settings: Loading, log: NoteLog) -> Channels:
     given = contents.layout.names
     labels = parse_labels(given)
     kinds = list(zip(without_shared_ends(given), contents.types, strict=True))
@@ -66,15 +66,15 @@ def sort_channels(contents: Contents, settings: Loading, notebook: Notebook) -> 
     bad[find_channels(settings.bad_channels, given, "bad channel")] = True
 
     referential = is_scalp & _share_reference(labels, is_scalp)
-    names = _standard_names(given, labels, referential, notebook)
+    names = _standard_names(given, labels, referential, log)
     is_heart = ~bad & [bool(_HEART.search(" ".join(pair))) for pair in kinds]
     channels = Channels(names, is_scalp, is_eye, is_heart, referential, (is_scalp | is_eye) & ~bad)
     if others := channels.named(roles == "other"):
-        notebook.changed(f"Left out, as neither EEG nor eye channels: {listed(others)}.")
+        log.changed(f"Left out, as neither EEG nor eye channels: {listed(others)}.")
     if marked := channels.named(bad & (roles != "other")):
-        notebook.changed(f"Left out, as marked bad: {listed(marked)}.")
+        log.changed(f"Left out, as marked bad: {listed(marked)}.")
     if eyes := channels.named(is_eye & ~bad):
-        notebook.info(
+        log.info(
             f"Eye channels: {listed(eyes)}. They enter decompositions, and stay out of dipole "
             "fits and inverse solutions."
         )
@@ -142,7 +142,7 @@ def _share_reference(labels: list[Label], is_scalp: Array) -> Array:
 
 
 def _standard_names(
-    given: Sequence[str], labels: list[Label], referential: Array, notebook: Notebook
+    given: Sequence[str], labels: list[Label], referential: Array, log: NoteLog
 ) -> tuple[str, ...]:
     proposed = [
         label.electrode if plain and label.electrode else old
@@ -160,12 +160,12 @@ def _standard_names(
         or (re.fullmatch(r".*-\d+", old) and f"{old.rpartition('-')[0]}-0" in given)
     ]
     if repeated:
-        notebook.warning(f"These channels share a name: {listed(repeated)}. Rename them.")
+        log.warning(f"These channels share a name: {listed(repeated)}. Rename them.")
     renamed = [(old, new) for old, new in zip(given, names, strict=True) if old != new]
     if renamed:
         # A new name matters more than one that only lost its padding, so list those first.
         renamed.sort(key=lambda pair: pair[1].casefold() in pair[0].casefold())
         only_case = all(old.casefold() == new.casefold() for old, new in renamed)
-        tell = notebook.info if only_case else notebook.changed
+        tell = log.info if only_case else log.changed
         tell(f"Channels were renamed: {listed([f'{old} to {new}' for old, new in renamed], 8)}.")
     return tuple(names)

@@ -4,7 +4,7 @@ import numpy as np
 
 from eegbench.core.records import Array
 from eegbench.electrodes.names import listed
-from eegbench.recordings.records import Contents, Notebook
+from eegbench.recordings.records import Contents, NoteLog
 from eegbench.recordings.repairs.spans import describe_spans, runs, whole_epochs
 
 _STUCK_S = 0.5
@@ -19,7 +19,7 @@ _FOREIGN_SCALE, _BROKEN_SCALE, _NOISY_SCALE = 100.0, 20.0, 5.0
 
 
 def find_gaps(
-    contents: Contents, rows: Array, names: list[str], marked: Array, notebook: Notebook
+    contents: Contents, rows: Array, names: list[str], marked: Array, log: NoteLog
 ) -> tuple[Array, Array]:
     """Which of the channels `rows` to keep, and which samples to leave out besides `marked`."""
     n_unmarked, lost_in = (~marked).sum(), np.zeros(len(marked), np.int16)
@@ -36,7 +36,7 @@ def find_gaps(
     # A stretch that is lost in nearly every channel is the fault of none.
     lost = lost_in > 0.9 * n_live
     if lost.any():
-        notebook.changed(
+        log.changed(
             f"Left out, as flat or not a number in all channels: {describe_spans(lost, contents)}."
         )
     usable = ~marked & ~lost
@@ -54,16 +54,12 @@ def find_gaps(
             flat.append(name)
         elif gap.sum() > _MOST_LOST * n_usable or len(runs(gap)) > _MOST_GAPS:
             keep[i] = False
-            notebook.changed(
-                f"{name} was left out: it is {fault} at {describe_spans(gap, contents)}."
-            )
+            log.changed(f"{name} was left out: it is {fault} at {describe_spans(gap, contents)}.")
         elif gap.any():
             lost |= gap
-            notebook.changed(
-                f"Left out, as {name} is {fault} there: {describe_spans(gap, contents)}."
-            )
+            log.changed(f"Left out, as {name} is {fault} there: {describe_spans(gap, contents)}.")
     if flat:
-        notebook.changed(f"Left out, as flat or stepwise like a trigger: {listed(flat)}.")
+        log.changed(f"Left out, as flat or stepwise like a trigger: {listed(flat)}.")
     return keep, lost
 
 
@@ -102,7 +98,7 @@ def amplitudes(data: Array, segments: Array, sfreq: float) -> Array:
     return np.sqrt(np.median(powers, axis=1) / (length * (taper**2).sum()))
 
 
-def on_one_scale(microvolts: Array, names: list[str], is_eye: Array, notebook: Notebook) -> Array:
+def on_one_scale(microvolts: Array, names: list[str], is_eye: Array, log: NoteLog) -> Array:
     """Which channels to keep, given their amplitudes: not those far from the rest."""
     ratios = microvolts / np.quantile(microvolts, 0.5, method="higher")
     keep = (ratios > 1 / _FOREIGN_SCALE) & (
@@ -113,12 +109,12 @@ def on_one_scale(microvolts: Array, names: list[str], is_eye: Array, notebook: N
         return listed([f"{names[i]} ({ratios[i]:.2g} times)" for i in np.flatnonzero(selection)])
 
     if not keep.all():
-        notebook.changed(
+        log.changed(
             "Left out, as their amplitude is far from the other channels' (dead, broken or in "
             f"another unit): {described(~keep)}."
         )
     if (noisy := keep & ~is_eye & (ratios > _NOISY_SCALE)).any():
-        notebook.warning(
+        log.warning(
             f"Much larger than the other channels: {described(noisy)}. If they are broken, list "
             "them under bad_channels."
         )

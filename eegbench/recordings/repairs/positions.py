@@ -11,14 +11,14 @@ from eegbench.electrodes.alignment import align, has_position
 from eegbench.electrodes.caps import Cap, Layout, template_cap
 from eegbench.electrodes.montages import place
 from eegbench.electrodes.names import listed, parse_labels
-from eegbench.recordings.records import Notebook
+from eegbench.recordings.records import NoteLog
 from eegbench.recordings.repairs.channels import Channels
 
 _FEWEST_ELECTRODES = 4
 
 
 def place_channels(
-    layout: Layout, channels: Channels, rows: Array, montage: str | None, notebook: Notebook
+    layout: Layout, channels: Channels, rows: Array, montage: str | None, log: NoteLog
 ) -> tuple[Cap | None, str]:
     """The cap of those channels among `rows` that have a position; or None, and the reason."""
     if not channels.referential.any():
@@ -35,7 +35,7 @@ def place_channels(
     else:
         cap, notes = place(montage, names, whole=True)
         notes.append(Note("", f"Positions are those of the montage {Path(montage).name}."))
-    notebook.notes += [replace(note, subject=notebook.subject) for note in notes]
+    log.notes += [replace(note, subject=log.subject) for note in notes]
     if cap is None:
         return None, (
             f"The file has no usable positions, and its channels ({listed(names, 4)}) lack 10-20 "
@@ -55,7 +55,7 @@ def place_channels(
             "solutions."
         )
     if unplaced := [name for name in scalp if name not in cap.names]:
-        notebook.changed(
+        log.changed(
             "Kept out of dipole fits and inverse solutions, as they have no position of their own "
             f"or another reference: {listed(unplaced)}. If they are not EEG, list them under "
             "eye_channels or bad_channels."

@@ -10,7 +10,7 @@ import numpy as np
 
 from eegbench.core.records import Array
 from eegbench.electrodes.names import listed
-from eegbench.recordings.records import Contents, Loaded, Marker, Notebook
+from eegbench.recordings.records import Contents, Loaded, Marker, NoteLog
 
 # As EEGLAB, MNE and BrainVision write it, with any value that BIDS adds.
 _BOUNDARY = re.compile(
@@ -49,7 +49,7 @@ def bad_tag(name: str) -> str:
     return next((tag for tag in tags if tag.casefold().startswith("bad")), "")
 
 
-def settle_bad_spans(contents: Contents, named: Sequence[str] | None, notebook: Notebook) -> None:
+def settle_bad_spans(contents: Contents, named: Sequence[str] | None, log: NoteLog) -> None:
     """Set `bad` on the markers of unusable spans: those `named`, or else those that look it."""
     lengths = defaultdict(list)
     for marker in contents.markers:
@@ -66,7 +66,7 @@ def settle_bad_spans(contents: Contents, named: Sequence[str] | None, notebook: 
         listed_apart = contents.events_are_complete
         bad = {it for it in alike if not _is_condition(it, lengths[it], known, listed_apart)}
         if conditions := [repr(name) for name in alike if name not in bad]:
-            notebook.info(
+            log.info(
                 f"Taken as events, not as bad spans: {listed(conditions, 4)}. The key bad_spans "
                 "overrides it."
             )
@@ -114,7 +114,7 @@ def describe_spans(mask: Array, contents: Contents) -> str:
     return listed([f"{start:g}-{stop:g} s" for start, stop in times], _MOST_LISTED)
 
 
-def marked_bad(contents: Contents, unused: set[str], notebook: Notebook) -> Array:
+def marked_bad(contents: Contents, unused: set[str], log: NoteLog) -> Array:
     """(n_times,), True within the spans that the file marks as bad.
 
     A channel that is marked alone for long joins `contents.marked_bad` instead. Marks on
@@ -139,7 +139,7 @@ def marked_bad(contents: Contents, unused: set[str], notebook: Notebook) -> Arra
     bad = [it for it in bad if not (it.channels and contents.marked_bad.issuperset(it.channels))]
     mask = _covered(bad, contents)
     if mask.any():
-        notebook.changed(
+        log.changed(
             f"Left out, as marked {listed(sorted({it.name for it in bad}), 4)}: "
             f"{describe_spans(mask, contents)} ({mask.mean():.1%} of the recording)."
         )
@@ -164,7 +164,7 @@ def boundaries(contents: Contents | Loaded) -> Array:
     return cuts[(cuts > 0) & (cuts < contents.data.shape[1])].astype(int)
 
 
-def usable_segments(contents: Contents, unusable: Array, notebook: Notebook) -> Array:
+def usable_segments(contents: Contents, unusable: Array, log: NoteLog) -> Array:
     """(n_segments, 2): the epochs, or the pieces between boundaries and unusable samples."""
     if length := contents.epoch_length:
         starts = length * np.flatnonzero(~unusable[::length])
@@ -172,10 +172,10 @@ def usable_segments(contents: Contents, unusable: Array, notebook: Notebook) -> 
     cuts = boundaries(contents)
     if len(cuts):
         times = listed([f"{cut / contents.sfreq:.6g}" for cut in cuts], 6)
-        notebook.info(f"The recording has boundaries at {times} s. Each piece is treated alone.")
+        log.info(f"The recording has boundaries at {times} s. Each piece is treated alone.")
     edges = np.unique([*runs(~unusable).ravel(), *cuts]).astype(int)
     pieces = np.column_stack([edges[:-1], edges[1:]])[~unusable[edges[:-1]]]
     short = np.diff(pieces).ravel() < SHORTEST_PIECE_S * contents.sfreq
     if short.any():
-        notebook.changed(f"Pieces shorter than {SHORTEST_PIECE_S} s were left out: {short.sum()}.")
+        log.changed(f"Pieces shorter than {SHORTEST_PIECE_S} s were left out: {short.sum()}.")
     return pieces[~short]

@@ -27,7 +27,7 @@ def test_slope_and_curvature_are_the_derivatives_of_the_value(kind):
 @pytest.mark.parametrize("lam", [1.0, 0.1, 0.001])
 def test_reweighted_l1_descends_to_a_stationary_point(text, lam):
     model = model_of(lattice(), terms_of(text))
-    penalties, A, v = model.penalties(lam), model.solver.frame.gain, model.data
+    penalties, A, v = model.penalties(lam), model.solver.form.gain, model.data
     objectives = []
     for state in model.solver.iterates(v, penalties):
         residual = v - A[:, state.members] @ state.values
@@ -58,7 +58,7 @@ def test_reweighted_l1_descends_to_a_stationary_point(text, lam):
 @pytest.mark.parametrize("lam", [1.0, 0.01])
 def test_mm_never_raises_its_objective(text, lam):
     model = model_of(lattice(), terms_of(text), "mm")
-    steps = model.solver.iterates(model.solver.frame.basis @ model.data, model.penalties(lam))
+    steps = model.solver.iterates(model.solver.form.basis @ model.data, model.penalties(lam))
     objectives = np.array([step.rss + step.penalty for step in islice(steps, 150)])
     assert objectives[-1] < objectives[0]
     # MM descends on magnitudes rounded off near zero; lp magnifies that rounding.

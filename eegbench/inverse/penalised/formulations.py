@@ -15,7 +15,7 @@ from eegbench.inverse.solvers.active_set import Atoms
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Formulation:
     """The model as a solver sees it: |basis v - gain x|² + sum of w P(operator x).
 
     gain: (n_kept, n_points * n_orient).
@@ -74,62 +74,62 @@ class Frame:
         return H, factorise(H.T @ H)
 
 
-def plain(gain: Array, operators: Sequence[sparse.csr_array], n_orient: int) -> Frame:
+def plain(gain: Array, operators: Sequence[sparse.csr_array], n_orient: int) -> Formulation:
     """No change: the coefficients are the sources."""
-    return Frame(gain, tuple(operators), n_orient, np.eye(len(gain)), lambda x, _: x)
+    return Formulation(gain, tuple(operators), n_orient, np.eye(len(gain)), lambda x, _: x)
 
 
-def synthesis(frame: Frame) -> Frame:
+def synthesis(form: Formulation) -> Formulation:
     """For terms that share one invertible H: solve for b = H j, with gain K H⁻¹."""
-    factor = factorise(frame.operators[0])
+    factor = factorise(form.operators[0])
 
     def undo(columns: Array, trans: str = "N") -> Array:
-        return factor.solve(by_point(columns, frame.n_orient), trans).reshape(columns.shape)
+        return factor.solve(by_point(columns, form.n_orient), trans).reshape(columns.shape)
 
     identity = sparse.eye_array(factor.shape[0], format="csr")
     return replace(
-        frame,
-        gain=np.ascontiguousarray(undo(frame.atoms, "T").T),
-        operators=(identity,) * len(frame.operators),
+        form,
+        gain=np.ascontiguousarray(undo(form.atoms, "T").T),
+        operators=(identity,) * len(form.operators),
         sources=lambda b, _: undo(b),
     )
 
 
-def levelled(frame: Frame, neighbours: Array) -> Frame:
+def without_constants(form: Formulation, neighbours: Array) -> Formulation:
     """For terms that all take the gradient, which leaves a constant on each piece unpenalised.
 
     The data that those constants explain are projected out, and the first point of each piece is
     held at zero. The constants are fitted afterwards, by least squares.
     """
-    n_points = frame.operators[0].shape[1]
+    n_points = form.operators[0].shape[1]
     piece = pieces(neighbours, n_points)
     members = sparse.csr_array((np.ones(n_points), (np.arange(n_points), piece)))
-    constants = sparse.kron(members, sparse.eye_array(frame.n_orient), format="csr")
-    fields = frame.gain @ constants
+    constants = sparse.kron(members, sparse.eye_array(form.n_orient), format="csr")
+    fields = form.gain @ constants
     # Against the gain's own size: a constant whose field cancels explains nothing.
-    floor = 1e-10 * np.linalg.norm(frame.gain)
+    floor = 1e-10 * np.linalg.norm(form.gain)
     left, strengths, right = linalg.svd(fields, full_matrices=False)
     rank = int((strengths > floor).sum())
-    if rank == len(frame.gain):
+    if rank == len(form.gain):
         raise Skipped(
             f"The grid falls into {piece.max() + 1} unconnected pieces. The gradient leaves a "
             "constant on each unpenalised, and these alone fit any data."
         )
-    basis = linalg.svd(left[:, :rank])[0][:, rank:].T if rank else frame.basis
+    basis = linalg.svd(left[:, :rank])[0][:, rank:].T if rank else form.basis
     fit_constants = right[:rank].T / strengths[:rank] @ left[:, :rank].T
     free = np.ones(n_points, dtype=bool)
     free[np.unique(piece, return_index=True)[1]] = False
-    free_entries = np.repeat(free, frame.n_orient)
+    free_entries = np.repeat(free, form.n_orient)
 
     def sources(x: Array, data: Array) -> Array:
         j = np.zeros((len(free_entries), x.shape[1]))
         j[free_entries] = x
-        return j + constants @ (fit_constants @ (data - frame.gain @ j))
+        return j + constants @ (fit_constants @ (data - form.gain @ j))
 
-    operators = tuple(H[:, free] for H in frame.operators)
-    return Frame(basis @ frame.gain[:, free_entries], operators, frame.n_orient, basis, sources)
+    operators = tuple(H[:, free] for H in form.operators)
+    return Formulation(basis @ form.gain[:, free_entries], operators, form.n_orient, basis, sources)
 
 
-def first_term(frame: Frame) -> Frame:
-    """The frame of one of several terms that share their operator."""
-    return replace(frame, operators=frame.operators[:1])
+def first_term(form: Formulation) -> Formulation:
+    """The formulation of one of several terms that share their operator."""
+    return replace(form, operators=form.operators[:1])

@@ -1,4 +1,4 @@
-"""From a list of terms to the frame and the solver that suit it."""
+"""From a list of terms to the formulation and the solver that suit it."""
 
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from eegbench.core.errors import Skipped
 from eegbench.core.records import Array
-from eegbench.inverse.penalised import frames, operators
+from eegbench.inverse.penalised import formulations, operators
 from eegbench.inverse.penalised.penalties import CONVEX
 from eegbench.inverse.penalised.terms import SolverChoice, Term
 from eegbench.inverse.solvers.elastic_net import ElasticNet
@@ -27,10 +27,10 @@ _RIDGE_HEADROOM = 10.0
 _RELIABLE_EIGENVALUE = 1e-12
 
 
-class Route:
+class Setup:
     """All that a model needs which does not depend on the data. Each part is made on first use.
 
-    shared: the operators and synthesis frames of all routes with this gain, by kind.
+    shared: the operators and synthesis formulations of all setups with this gain, by kind.
     """
 
     def __init__(
@@ -56,38 +56,38 @@ class Route:
         return [self._once("operator", t, partial(self._operator, t)) for t in self.terms]
 
     @cached_property
-    def frame(self) -> frames.Frame:
-        frame = frames.plain(self.gain, self.operators, self.n_orient)
+    def form(self) -> formulations.Formulation:
+        form = formulations.plain(self.gain, self.operators, self.n_orient)
         if self._gradient_only:
-            return frames.levelled(frame, self.neighbours)
+            return formulations.without_constants(form, self.neighbours)
         if self._one_operator and self.terms[0].operator != "identity":
-            made = self._once("frame", self.terms[0], partial(frames.synthesis, frame))
+            made = self._once("formulation", self.terms[0], partial(formulations.synthesis, form))
             return replace(made, operators=made.operators[:1] * len(self.terms))
-        return frame
+        return form
 
     @cached_property
-    def alone(self) -> list["Route"]:
-        """For each term, the route of its convex model alone."""
+    def alone(self) -> list["Setup"]:
+        """For each term, the setup of its convex model alone."""
         if self.terms == (self.terms[0].alone(),):
             return [self]
-        routes = [
-            Route(self.gain, self.neighbours, self.n_orient, (t.alone(),), self.shared)
+        setups = [
+            Setup(self.gain, self.neighbours, self.n_orient, (t.alone(),), self.shared)
             for t in self.terms
         ]
         if self._one_operator:
-            for route in routes:
-                route.frame = frames.first_term(self.frame)
-        return routes
+            for setup in setups:
+                setup.form = formulations.first_term(self.form)
+        return setups
 
     def solver(self, choice: SolverChoice = "auto") -> Solver:
         """A new solver: the fastest that fits, and MM where none does."""
         if choice == "auto" and self.kinds == {"l2"}:
             return self.ridge
         if choice == "auto" and (exact := self._exact_solver()):
-            return exact(self.frame)
-        return Majorisation(self.frame, self.sizes)
+            return exact(self.form)
+        return Majorisation(self.form, self.sizes)
 
-    def _exact_solver(self) -> Callable[[frames.Frame], Solver] | None:
+    def _exact_solver(self) -> Callable[[formulations.Formulation], Solver] | None:
         if self._gradient_only:
             if self.kinds == {"l1"}:
                 return Fusion
@@ -103,8 +103,8 @@ class Route:
     @cached_property
     def ridge(self) -> Ridge:
         if len(self.terms) == 1:
-            return Ridge(self.frame, [1.0])
-        return Ridge(self.frame, list([t.share for t in self.terms] / self.quadratic_scales))
+            return Ridge(self.form, [1.0])
+        return Ridge(self.form, list([t.share for t in self.terms] / self.quadratic_scales))
 
     @cached_property
     def quadratic_scales(self) -> Array:
@@ -121,7 +121,7 @@ class Route:
     @cached_property
     def design(self) -> Array:
         """For a single term: K H⁺, (n_kept, n_rows), the gain of the entries of H j."""
-        return self.frame.least_duals.T if self._gradient_only else self.frame.gain
+        return self.form.least_duals.T if self._gradient_only else self.form.gain
 
     @cached_property
     def mean_square_gain(self) -> float:
@@ -155,24 +155,24 @@ class Route:
         return sparse.eye_array(n_points, format="csr")
 
 
-_recent: deque[Route] = deque(maxlen=4)
+_recent: deque[Setup] = deque(maxlen=4)
 
 
-def route_for(gain: Array, neighbours: Array, n_orient: int, terms: tuple[Term, ...]) -> Route:
-    """The route for these terms, shared by all cases with this gain.
+def setup_for(gain: Array, neighbours: Array, n_orient: int, terms: tuple[Term, ...]) -> Setup:
+    """The setup for these terms, shared by all cases with this gain.
 
-    A route holds its own copy of the gain. Hashing it would take as long as a lasso's path.
+    A setup holds its own copy of the gain. Hashing it would take as long as a lasso's path.
     """
     pairs = np.array(neighbours, dtype=np.int64).reshape(-1, 2)
     own = None
-    for route in tuple(_recent):
-        alike = route.n_orient == n_orient and np.array_equal(route.neighbours, pairs)
-        if route.gain is own or (own is None and alike and np.array_equal(route.gain, gain)):
-            own, shared = route.gain, route.shared
-            if route.terms == terms:
-                return route
+    for setup in tuple(_recent):
+        alike = setup.n_orient == n_orient and np.array_equal(setup.neighbours, pairs)
+        if setup.gain is own or (own is None and alike and np.array_equal(setup.gain, gain)):
+            own, shared = setup.gain, setup.shared
+            if setup.terms == terms:
+                return setup
     if own is None:
         own, shared = np.array(gain, dtype=float, order="C"), {}
-    route = Route(own, pairs, n_orient, terms, shared)
-    _recent.append(route)
-    return route
+    setup = Setup(own, pairs, n_orient, terms, shared)
+    _recent.append(setup)
+    return setup
