@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+from packaging.version import Version
 
 from eegbench.core.records import Array
 
@@ -14,8 +15,8 @@ from eegbench.core.records import Array
 # is guarded too, so that reading can always take one off.
 _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
 # From 3.1 on, pandas always reads floats exactly, and warns of this option.
-_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
-_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
+_OLD_PANDAS = Version(pd.__version__).release < (3, 1)
+_EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _NAME_COLUMNS = (
     "method",
     "condition",

@@ -9,13 +9,13 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.heads.boundary import Mesh, bem_lead_field
-from eegbench.heads.grid import CENTRE_MM
+from eegbench.heads.grid import CENTRE_MM, sphere_triangles
 
 MARGIN_MM = 3.0
 """Sources stay this far inside the inner skull, near which boundary elements fail."""
@@ -63,9 +63,7 @@ def sphere_mesh(n_vertices: int) -> Mesh:
     z = 1 - (2 * index + 1) / n_vertices
     ring = np.sqrt(1 - z**2) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * index)
     vertices = np.column_stack([ring.real, ring.imag, z])
-    triangles = ConvexHull(vertices).simplices
-    inward = np.linalg.det(vertices[triangles]) < 0
-    return vertices, np.where(inward[:, None], triangles[:, ::-1], triangles)
+    return vertices, sphere_triangles(vertices)
 
 
 def _radii(mesh: Mesh, directions: Array) -> Array:

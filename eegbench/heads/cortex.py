@@ -5,12 +5,11 @@ MNI305, that of the template BEM.
 """
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
-from eegbench.core.folders import package_file
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import unit_vectors
-from eegbench.heads.grid import Grid, mesh_edges
+from eegbench.heads.grid import Grid, mesh_edges, sphere_triangles
+from eegbench.heads.templates import fsaverage
 
 VERTICES = 2562
 """In a hemisphere. Each subdivision of the icosahedron lists the last one's vertices first."""
@@ -23,16 +22,15 @@ def template_cortex() -> tuple[Grid, Array]:
     """
     points, normals, triangles, area = [], [], [], 0.0
     for hemisphere, side in enumerate(("left", "right")):
-        positions, faces = _surface(f"white_{side}")
+        positions, faces = fsaverage("white", side)
+        positions = positions.astype(float)
         first, second, third = positions[faces].transpose(1, 0, 2)
         facing = np.cross(second - first, third - first) / 2
         summed = np.zeros_like(positions)
         np.add.at(summed, faces, facing[:, None])
         area += np.linalg.norm(facing, axis=1).sum()
-        sphere = _surface(f"sphere_{side}")[0][:VERTICES]
-        coarse = ConvexHull(sphere).simplices
-        inward = np.linalg.det(sphere[coarse])[:, None] < 0
-        triangles.append(np.where(inward, coarse[:, ::-1], coarse) + hemisphere * VERTICES)
+        sphere = fsaverage("sphere", side)[0][:VERTICES].astype(float)
+        triangles.append(sphere_triangles(sphere) + hemisphere * VERTICES)
         points.append(positions[:VERTICES])
         normals.append(unit_vectors(summed[:VERTICES]))
     mesh = np.concatenate(triangles)
@@ -40,12 +38,3 @@ def template_cortex() -> tuple[Grid, Array]:
     spacing = float(np.sqrt(area / len(vertices)))
     grid = Grid(np.concatenate(points), mesh_edges(mesh), spacing, True, vertices, mesh)
     return grid, np.concatenate(normals)
-
-
-def _surface(name: str) -> tuple[Array, Array]:
-    from nibabel.gifti import GiftiImage
-
-    image = GiftiImage.from_filename(
-        package_file("nilearn", f"datasets/data/fsaverage5/{name}.gii.gz")
-    )
-    return image.darrays[0].data.astype(float), image.darrays[1].data

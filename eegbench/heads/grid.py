@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
 from eegbench.core.errors import InputError
-from eegbench.core.folders import package_file
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
+from eegbench.heads.templates import mni_volume
 
 CENTRE_MM = (0.0, -18.0, 8.0)
 """The centre of the spherical head, in MNI coordinates."""
@@ -24,7 +23,6 @@ PAPER_POINTS = 3862
 MOST_POINTS = 200_000
 
 _CORTEX_MM = 2.5
-_GREY_MATTER = "datasets/data/mni_icbm152_gm_tal_nlin_sym_09a_converted.nii.gz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +58,7 @@ def grey_matter_grid(spacing_mm: float = PAPER_SPACING_MM, n_points: int | None 
     The template is the ICBM152 2009a grey-matter map (Fonov et al., 2011) that nilearn ships.
     """
     n_points = default_points(spacing_mm) if n_points is None else n_points
-    probability, origin_mm = _grey_matter()
+    probability, origin_mm = mni_volume("gm")
     axes = [
         spacing_mm * np.arange(np.ceil(start / spacing_mm), (start + size - 1) // spacing_mm + 1)
         for start, size in zip(origin_mm, probability.shape, strict=True)
@@ -123,6 +121,13 @@ def sheet_spacing(points_mm: Array, neighbours: Array) -> float:
     return float(edges.mean() * (3 / 4) ** 0.25)
 
 
+def sphere_triangles(vertices: Array) -> Array:
+    """The triangles through points on a sphere about the origin, each facing outwards."""
+    triangles = ConvexHull(vertices).simplices
+    inward = np.linalg.det(vertices[triangles]) < 0
+    return np.where(inward[:, None], triangles[:, ::-1], triangles)
+
+
 def mesh_edges(triangles: Array) -> Array:
     return unique_pairs(triangles[:, [[0, 1], [1, 2], [2, 0]]])
 
@@ -155,7 +160,7 @@ def subgrid(grid: Grid, keep: Array) -> Grid:
     )
 
 
-def displaced(grid: Grid, inside: Callable[[Array], Array], rng: "np.random.Generator") -> Grid:
+def displaced(grid: Grid, inside: Callable[[Array], Array], rng: np.random.Generator) -> Grid:
     """Move each point to a random place in its own cell, where `inside(points)` is true.
 
     The result shares no point with the grid, yet its cells are as large, so counts of points
@@ -192,7 +197,7 @@ def depth_gauge(points_mm: Array) -> Callable[[Array], Array]:
     return depth
 
 
-def _steps(grid: Grid, rng: "np.random.Generator") -> Array:
+def _steps(grid: Grid, rng: np.random.Generator) -> Array:
     if not grid.surface:
         return grid.spacing_mm * rng.uniform(-0.5, 0.5, grid.points_mm.shape)
     # To stay on the sheet, go up to half way to a random neighbour.
@@ -201,12 +206,3 @@ def _steps(grid: Grid, rng: "np.random.Generator") -> Array:
     steps = np.zeros_like(grid.points_mm)
     steps[starts] = grid.points_mm[pairs[first, 1]] - grid.points_mm[starts]
     return steps * rng.uniform(0, 0.5, (len(steps), 1))
-
-
-@cache
-def _grey_matter() -> tuple[Array, Array]:
-    """The template in 1 mm voxels, and the position of its first voxel."""
-    import nibabel
-
-    image = nibabel.Nifti1Image.from_filename(package_file("nilearn", _GREY_MATTER))
-    return np.asarray(image.dataobj.get_unscaled()), image.affine[:3, 3]  # type: ignore[attr-defined]

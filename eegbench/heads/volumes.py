@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import nibabel
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -65,8 +66,6 @@ def write_nifti(
 
     to_scanner: (4, 4), in mm, from a subject's own frame to that of their MRI; None for MNI152.
     """
-    import nibabel
-
     lattice = lattice_of(points_mm)
     affine = lattice.affine if to_scanner is None else to_scanner @ lattice.affine
     image = nibabel.Nifti1Image(lattice.volume(values).astype(np.float32), affine)

@@ -69,10 +69,10 @@ class SourceMap:
         tree = KDTree(points)
         # The few nearest points rule out most, and spare a search of the whole radius.
         gaps, nearest = tree.query(points, k=range(1, min(12, len(points)) + 1))
-        rivals = np.where(gaps <= _PEAK_RADIUS_MM, heights[nearest], 0).max(axis=1)
+        nearby = np.where(gaps <= _PEAK_RADIUS_MM, heights[nearest], 0).max(axis=1)
         kept = [
             top
-            for top in np.flatnonzero(heights >= _FLAT * rivals)
+            for top in np.flatnonzero(heights >= _FLAT * nearby)
             if heights[top]
             >= _FLAT * heights[tree.query_ball_point(points[top], _PEAK_RADIUS_MM)].max()
         ]

@@ -155,14 +155,14 @@ def select_events(recording: Loaded, event: str | None) -> list[Marker]:
 
 def _refuse_held_bits(markers: list[Marker], names: list[str]) -> None:
     """Code 1 reads as 129 while bit 7 is held, and nothing in the file says which was meant."""
-    doubtful = [it for it in markers if it.other_reading in names and it.name not in names]
-    if doubtful:
+    ambiguous = [it for it in markers if it.other_reading in names and it.name not in names]
+    if ambiguous:
         code, other = (
-            int(name.rpartition("/")[2]) for name in (doubtful[0].name, doubtful[0].other_reading)
+            int(name.rpartition("/")[2]) for name in (ambiguous[0].name, ambiguous[0].other_reading)
         )
-        read_as = listed(sorted({it.name for it in doubtful}), 6)
+        read_as = listed(sorted({it.name for it in ambiguous}), 6)
         raise InputError(
-            f"{len(doubtful)} events that were read as {read_as} may be {other}, since other "
+            f"{len(ambiguous)} events that were read as {read_as} may be {other}, since other "
             "trigger bits were held at the time. Say which bits make a code: "
             f"`--set trigger_mask={0xFFFF & ~(code ^ other)}` ignores the held ones, and "
             "`--set trigger_mask=65535` counts all."

@@ -96,8 +96,8 @@ def _explained(error: Exception) -> tuple[str, str]:
             return "its certificate cannot be verified", "Name your network's in REQUESTS_CA_BUNDLE"
         case requests.exceptions.ProxyError() | requests.exceptions.InvalidURL():
             return "the proxy refused or did not answer", "Check HTTPS_PROXY"
-        case requests.HTTPError():
-            return f"HTTP status {error.response.status_code}", "Wait some minutes"
+        case requests.HTTPError(response=requests.Response() as response):
+            return f"HTTP status {response.status_code}", "Wait some minutes"
         case requests.RequestException():
             return "no connection, or it broke off", "Check the network"
         case OSError():

@@ -187,10 +187,10 @@ def _person(file: Path, name: str, rule: str | None) -> tuple[str, tuple[object,
 def _names(files: list[Path]) -> list[str]:
     """Stems; where they clash, with the folders or the extension that tell them apart."""
     names = [_safe(stem_of(file)) for file in files]
-    rivals = defaultdict(list)
+    same_name = defaultdict(list)
     for i, name in enumerate(names):
-        rivals[name.casefold()].append(i)  # Some file systems ignore case.
-    for group in (group for group in rivals.values() if len(group) > 1):
+        same_name[name.casefold()].append(i)  # Some file systems ignore case.
+    for group in (group for group in same_name.values() if len(group) > 1):
         folders = Counter(files[i].parent for i in group)
         levels = zip(*(folder.parts for folder in folders), strict=False)
         shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))

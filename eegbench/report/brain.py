@@ -16,6 +16,7 @@ import numpy as np
 
 from eegbench.core.folders import package_file
 from eegbench.core.records import Array
+from eegbench.heads.templates import mni_volume
 from eegbench.heads.volumes import Lattice, lattice_of
 from eegbench.report.style import BLUE
 
@@ -29,7 +30,6 @@ VIEWS: tuple[View, ...] = ("sagittal", "coronal", "axial")
 
 _LIMITS_MM = np.array([(-80.0, 80.0), (-114.0, 82.0), (-76.0, 90.0)])
 _PIXEL_MM = 1.0
-_TEMPLATE = "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 # Each of nilearn's line drawings, with the scale and offset that take it to MNI millimetres.
 _DRAWINGS = {
     "sagittal": ("side", (0.38, 0.38), (-108, -70)),
@@ -95,7 +95,7 @@ def draw_slice(
     plane, filled = _grown(plane, filled)
     rgba = _painted(view, lattice, plane, filled, threshold, highest or values.max())
 
-    anatomy, origin = _template()
+    anatomy, origin = mni_volume("t1")
     section = anatomy.take(round(at_mm - origin[hidden]), hidden, mode="clip") / 255
     grey = np.where(section > 0, np.minimum(0.3 + 0.72 * section, 1), _backdrop(hidden))
     for index, axis in enumerate(shown_axes(view)):
@@ -188,18 +188,9 @@ def _show(axes: "Axes", view: View, rgb: Array) -> None:
 
 
 @cache
-def _template() -> tuple[Array, Array]:
-    """The T1 template in 1 mm voxels from 0 to 255, and the position of its first voxel."""
-    import nibabel
-
-    image = nibabel.Nifti1Image.from_filename(package_file("nilearn", _TEMPLATE))
-    return np.asarray(image.dataobj.get_unscaled()), image.affine[:3, 3]  # type: ignore[attr-defined]
-
-
-@cache
 def _backdrop(hidden: int) -> Array:
     """The whole brain's shadow, which shows where a slice near its edge lies."""
-    return np.where(_template()[0].any(axis=hidden), 0.94, 1.0)
+    return np.where(mni_volume("t1")[0].any(axis=hidden), 0.94, 1.0)
 
 
 @cache

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from eegbench.core.folders import package_file
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.heads.grid import typical_spacing
+from eegbench.heads.templates import fsaverage
 from eegbench.report.brain import colours, overlay, ring
 
 if TYPE_CHECKING:
@@ -114,26 +114,20 @@ def _hidden(raster: _Raster, vertex: int) -> bool:
 
 @cache
 def _surface() -> _Surface:
-    from nibabel.gifti import GiftiImage
-
-    def read(kind: str, side: str) -> list[Array]:
-        file = package_file("nilearn", f"datasets/data/fsaverage5/{kind}_{side}.gii.gz")
-        return [array.data for array in GiftiImage.from_filename(file).darrays]
-
     halves = []
     for sign, side in ((-1, "left"), (1, "right")):
-        (pial, triangles), inflated = read("pial", side), read("infl", side)[0]
+        (pial, triangles), inflated = fsaverage("pial", side), fsaverage("infl", side)[0]
         # The inflated halves are larger than the head, and both lie at the origin.
         inflated = pial.min(0) + (inflated - inflated.min(0)) / np.ptp(inflated, 0) * np.ptp(
             pial, 0
         )
         halves.append(
             (
-                read("white", side)[0],
+                fsaverage("white", side)[0],
                 pial,
                 pial + _INFLATION * (inflated - pial),
                 triangles + len(pial) * (sign > 0),
-                read("sulc", side)[0],
+                fsaverage("sulc", side)[0],
                 np.full(len(pial), sign),
             )
         )

@@ -78,12 +78,12 @@ def found(unmixing: Array, covariance: Array, with_plants: Array) -> Array:
 def contenders(shares: Mapping[str, Array], controls: Collection[str]) -> list[str]:
     """Those worth another round: all but those behind by two margins and two standard errors.
 
-    The error understates the doubt, since the plants of a round share one fit.
+    The error understates the uncertainty, since the sources planted in a round share one fit.
 
     shares: by method, (n_rounds, n_plants) of `found`. Controls stay, as the rest's yardstick.
     """
-    rivals = [label for label in shares if label not in controls]
-    best = max((shares[label] for label in rivals), key=np.mean, default=None)
+    methods = [label for label in shares if label not in controls]
+    best = max((shares[label] for label in methods), key=np.mean, default=None)
     if best is None:
         return list(shares)
     return [

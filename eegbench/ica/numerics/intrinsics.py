@@ -15,9 +15,9 @@ from numba.extending import intrinsic
 _intrinsic: Any = intrinsic
 
 # The features that Numba compiles for. They are in its cache's key, so the width is too.
-_FEATURES = config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
+    _FEATURES = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""  # type: ignore[attr-defined]
 # AVX-512 has four times the room in registers of AVX2 and NEON.
 _AVX512 = "+avx512f" in _FEATURES
 LANES = 16 if _AVX512 else 8  # in single precision

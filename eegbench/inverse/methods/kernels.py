@@ -81,7 +81,6 @@ def smooth_prior(
 
     labels: each point's region. With them, a region's currents fall to zero at its border.
     """
-    # Imported here, so that the other kernels need no SciPy.
     weights = sensitivities(gain, n_orient)[:, None] ** depth
     L = laplacian(neighbours, len(weights)).tocoo()
     if labels is not None:

@@ -1,7 +1,6 @@
 """The named methods: each is a list of terms of the one multiple-penalty model."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from numpy.random import Generator
 from pydantic import Field, PositiveFloat
@@ -63,11 +62,6 @@ _ELASTIC_NET = (
 )
 
 
-def _estimate(problem: Problem, terms: Sequence[Term], *settings: Any, **more: Any) -> Estimate:
-    # Imported here, so that a cached run loads no solver.
-    return estimate(problem, terms, *settings, **more)
-
-
 def _smooth(penalty: Kind, laplacian: Laplacian, **shape: float) -> Term:
     return Term(penalty=penalty, operator=_OPERATORS[laplacian], **shape)
 
@@ -82,7 +76,7 @@ def minimum_norm(
     problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """Minimum norm: squared l2 on the sources (Hämäläinen and Ilmoniemi, 1994)."""
-    return _estimate(problem, [_L2], rule, lam)
+    return estimate(problem, [_L2], rule, lam)
 
 
 @inverse_method("loreta", citation=f"{_LORETA}\n{_PAPER}", tuning=_LAPLACIANS)
@@ -98,7 +92,7 @@ def loreta(
 
     The default Laplacian is our own; `laplacian: zero-depth` has the weights of 1994.
     """
-    return _estimate(problem, [_smooth("l2", laplacian)], rule, lam)
+    return estimate(problem, [_smooth("l2", laplacian)], rule, lam)
 
 
 @inverse_method("rfused", citation=_PAPER, tuning=_SHARES)
@@ -112,13 +106,13 @@ def ridge_fused(
     lam: Lambda = None,
 ) -> Estimate:
     """Ridge Fused: squared l2 on the sources, with `share` of lambda, and on their Laplacian."""
-    return _estimate(problem, _mixed(_L2, _smooth("l2", laplacian), share), rule, lam)
+    return estimate(problem, _mixed(_L2, _smooth("l2", laplacian), share), rule, lam)
 
 
 @inverse_method("lasso", citation=f"{_LASSO}\n{_PAPER}")
 def lasso(problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None) -> Estimate:
     """LASSO: l1 on the sources (Tibshirani, 1996)."""
-    return _estimate(problem, [_L1], rule, lam)
+    return estimate(problem, [_L1], rule, lam)
 
 
 @inverse_method("lfusion", citation=f"{_FUSION}\n{_PAPER}")
@@ -126,7 +120,7 @@ def lasso_fusion(
     problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """LASSO Fusion: l1 on the gradient, which gives flat patches (Land and Friedman, 1996)."""
-    return _estimate(problem, [Term(penalty="l1", operator="gradient")], rule, lam)
+    return estimate(problem, [Term(penalty="l1", operator="gradient")], rule, lam)
 
 
 @inverse_method("lfusion-l", citation=f"{_FUSION}\n{_PAPER}", tuning=_LAPLACIANS)
@@ -139,7 +133,7 @@ def lasso_fusion_laplacian(
     lam: Lambda = None,
 ) -> Estimate:
     """LASSO Fusion with l1 on the Laplacian: the sparse end of `enet`."""
-    return _estimate(problem, [_smooth("l1", laplacian)], rule, lam)
+    return estimate(problem, [_smooth("l1", laplacian)], rule, lam)
 
 
 @inverse_method("lfused", citation=f"{_FUSED}\n{_PAPER}", tuning=_SHARES)
@@ -157,7 +151,7 @@ def lasso_fused(
 
     After Tibshirani, Saunders, Rosset, Zhu and Knight (2005).
     """
-    return _estimate(problem, _mixed(_L1, _smooth("l1", laplacian), share), rule, lam, scale=scale)
+    return estimate(problem, _mixed(_L1, _smooth("l1", laplacian), share), rule, lam, scale=scale)
 
 
 @inverse_method("scad", citation=f"{_SCAD}\n{_PAPER}", tuning=_LAPLACIANS)
@@ -175,7 +169,7 @@ def scad(
     The penalty turns flat at `a` times its knee. The result is the local minimum that reweighted
     l1 reaches from the l1 solution.
     """
-    return _estimate(problem, [_smooth("scad", laplacian, a=a)], rule, lam)
+    return estimate(problem, [_smooth("scad", laplacian, a=a)], rule, lam)
 
 
 @inverse_method("enet", citation=f"{_ELASTIC_NET}\n{_PAPER}", tuning=_SHARES)
@@ -194,7 +188,7 @@ def elastic_net(
     After Zou and Hastie (2005). A share near 0 gives `loreta`, and one near 1 `lfusion-l`.
     """
     terms = _mixed(_smooth("l1", laplacian), _smooth("l2", laplacian), share)
-    return _estimate(problem, terms, rule, lam, scale=scale)
+    return estimate(problem, terms, rule, lam, scale=scale)
 
 
 @inverse_method("penalised", citation=_PAPER)
@@ -213,4 +207,4 @@ def penalised(
     laplacian-zero, laplacian-1994, depth. The fastest solver that fits is used; `solver: mm` asks
     for the paper's MM iteration.
     """
-    return _estimate(problem, terms, rule, lam, solver)
+    return estimate(problem, terms, rule, lam, solver)

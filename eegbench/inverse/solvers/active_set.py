@@ -106,7 +106,7 @@ def _glance(
     for s in range(len(u)):
         length += u[s] * u[s]
     length, count = length**0.5, 0
-    doubt = (n + 4) * _SINGLE_ROUNDING if n else np.inf
+    rounding = (n + 4) * _SINGLE_ROUNDING if n else np.inf
     for i in range(len(cosines)):
         cosines[i] = 0
     for s in range(0, n, 3):
@@ -116,7 +116,7 @@ def _glance(
         for i in range(len(cosines)):
             cosines[i] += a * directions[s, i] + b * directions[t, i] + c * directions[r, i]
     for i in range(len(cosines)):
-        cosines[i] = (abs(cosines[i]) + doubt) * norms[i] * length > _NEARLY * costs[i]
+        cosines[i] = (abs(cosines[i]) + rounding) * norms[i] * length > _NEARLY * costs[i]
     for i in range(len(cosines)):
         if cosines[i]:
             watched[count] = i

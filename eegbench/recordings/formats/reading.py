@@ -50,11 +50,11 @@ def read_contents(path: Path, settings: Loading, log: NoteLog) -> Contents:
     if not 0 < contents.sfreq < float("inf") or contents.data.size == 0:
         raise InputError("It holds no samples, or no sampling rate. Check the file.")
     said = " ".join(str(warning.message) for warning in caught)
-    doubts = [meaning for pattern, meaning in _MEANINGS.items() if re.search(pattern, said)]
+    problems = [meaning for pattern, meaning in _MEANINGS.items() if re.search(pattern, said)]
     if any(it.start > contents.data.shape[1] and not is_boundary(it) for it in contents.markers):
-        doubts.append(_OUTSIDE)
-    for doubt in dict.fromkeys(doubts):
-        log.warning(doubt)
+        problems.append(_OUTSIDE)
+    for problem in dict.fromkeys(problems):
+        log.warning(problem)
     if contents.form == "continuous":
         contents.markers += trigger_markers(contents, settings.trigger_mask)
     settle_bad_spans(contents, settings.bad_spans, log)
