@@ -21,11 +21,11 @@ from eegbench.core.schema import validate
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.engine.run import Run
 from eegbench.experiments.config import choose_methods
-from eegbench.experiments.evoked.conditions import Subject, read_subject, without_outliers
+from eegbench.experiments.evoked.conditions import EvokedData, read_subject, without_outliers
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.currents import clusters_of, filter_of
 from eegbench.experiments.evoked.group import group_of, member_of
-from eegbench.experiments.evoked.inversion import Bench, invert
+from eegbench.experiments.evoked.inversion import ResponseFitter, invert
 from eegbench.experiments.evoked.locations import answer
 from eegbench.experiments.evoked.response import Moment, Response, largest_peak, response_of
 from eegbench.experiments.evoked.results import POSITION
@@ -66,7 +66,7 @@ def dipole(head: Head, rng: np.random.Generator, *, spheres: bool) -> tuple[Arra
     return at + CENTRE_MM, voltages / voltages.std()
 
 
-def measured(trials: Trials, subject: Subject, config: EvokedConfig, moment: Moment) -> Response:
+def measured(trials: Trials, subject: EvokedData, config: EvokedConfig, moment: Moment) -> Response:
     error = config.model_error_for(len(trials.cap.names))
     return response_of(trials, subject.sensors, moment, whiten=True, model_error=error)
 
@@ -102,9 +102,9 @@ def on_the_tutorial(kind: str, n_cases: int, seed: int, run: Run) -> None:
         trials = replace(trials, data=trials.data + np.outer(voltages, course))
         trials = as_stored(trials, config, averaged=kind == "averaged")
         if (response := measured(trials, subject, config, AT_LATENCY)).stands_out(0.05):
-            bench = Bench(run, subject.head, response, config.seed)
-            real = {entry.label: invert(bench, entry) for entry in methods}
-            first = answer(bench, methods, real, config.rehearsal).locations.iloc[0]
+            fitter = ResponseFitter(run, subject.head, response, config.seed)
+            real = {entry.label: invert(fitter, entry) for entry in methods}
+            first = answer(fitter, methods, real, config.rehearsal).locations.iloc[0]
             error = np.linalg.norm(first[POSITION].to_numpy(float) - at)
             rows.append([at[2] > 0, error, first["radius_mm"], first["method"]])
     if kind == "null":

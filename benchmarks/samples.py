@@ -9,7 +9,7 @@ from eegbench.core.parameters import bind_parameters
 from eegbench.core.registry import inverse_methods, localisation_measures
 from eegbench.experiments.localise.cases import random_cases
 from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR
-from eegbench.experiments.localise.fits import Reduction, fit_cases
+from eegbench.experiments.localise.fits import CourseSummary, fit_cases
 from eegbench.experiments.localise.simulation import Simulation
 
 DESIGN = {
@@ -40,7 +40,7 @@ def _cost(name: str, simulation: Simulation) -> tuple[float, float]:
         bind_parameters(method.function, {}),
         [simulation.measurement(0, whiten=True)],
         seeds=[0],
-        reduction=Reduction(simulation.space, measures, [simulation.true_courses(0)], keep=False),
+        summary=CourseSummary(simulation.space, measures, [simulation.true_courses(0)], keep=False),
     )
     # Each call whitens a little otherwise, so that none finds the last one's set-up remembered.
     work(model_error=1.02 * DEFAULT_MODEL_ERROR)

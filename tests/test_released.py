@@ -15,6 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 import eegbench
+from eegbench.api.planning import plan
 from eegbench.cli.main import main
 from eegbench.core.tables import read_csv
 
@@ -64,6 +65,15 @@ def test_a_stored_config_runs(name, command, table, methods, tmp_path, request):
     results = command(FILES / f"config-{name}.yaml", out=tmp_path, jobs=1)
     assert not results.failures
     assert methods <= set(results.tables[table]["method"])
+
+
+@pytest.mark.parametrize("command", ["invert", "simulate"])
+def test_only_a_stored_config_keeps_the_first_versions_one_wrong_head(command, tmp_path):
+    stored, typed = FILES / "config-simulated.yaml", tmp_path / "typed.yaml"
+    typed.write_text(stored.read_text().partition("\n")[2])
+    old, new = (plan(command, [path], {}).config.mismatch for path in (stored, typed))
+    assert (old.gain_error, old.heads) == (0, 1)
+    assert (new.gain_error, new.heads) == (0.05, 5)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ MOST_BYTES = 4_000_000
 MOST_VALUES = 200_000
 MOST_DEPTH = 32
 
+_STORED = "# To repeat this run: eegbench"
 _TAG = "tag:yaml.org,2002:"
 _MERGE = f"{_TAG}merge"
 # YAML 1.1 reads 1e-3 as text, 010 as 8, 1:30 as 90 and `no` as false. Here only what is plainly
@@ -81,7 +82,12 @@ def write_config(settings: Mapping[str, Any], command: str, path: Path) -> None:
         )
 
     body = yaml.dump(dict(settings), Dumper=Dumper, sort_keys=False, allow_unicode=True)
-    path.write_text(f"# To repeat this run: eegbench {command} {path.name}\n{body}", "utf-8")
+    path.write_text(f"{_STORED} {command} {path.name}\n{body}", "utf-8")
+
+
+def is_stored(path: Path) -> bool:
+    """Tell whether a config is one that a run wrote, by its first line."""
+    return _STORED.encode() in path.read_bytes().partition(b"\n")[0]
 
 
 def _check_nodes(root: yaml.Node) -> None:

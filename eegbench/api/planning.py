@@ -8,8 +8,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
 
-from eegbench.api.config_file import read_config
 from eegbench.api.lineup import by_name, refuse_idle_rule, resolved_methods, with_newcomers
+from eegbench.api.migration import migrated_config
 from eegbench.api.overrides import overridden
 from eegbench.api.plugins import load_plugins
 from eegbench.core.errors import InputError, unknown
@@ -108,7 +108,7 @@ def plan(command: Command, inputs: Sequence[str | Path], overrides: Mapping[str,
     if len(files) > 1:
         raise InputError(f"{files[0]} and {files[1]} are both configs. Give one.")
     data = [path for path in paths if path not in files]
-    settings = read_config(files[0]) if files else {}
+    settings = migrated_config(files[0]) if files else {}
     if command == "simulate":
         settings = _simulation_part(settings)
     in_file = {canonical_key(key): value for key, value in settings.items()}

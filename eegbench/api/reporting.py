@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from eegbench.api.config_file import read_config
+from eegbench.api.migration import migrated_config, migrated_folder
 from eegbench.api.planning import EXPERIMENTS, Experiment
 from eegbench.api.results import Results
 from eegbench.core.errors import InputError
@@ -59,13 +59,13 @@ def redraw(folder: str | Path) -> Results:
     for name in ("config.yaml", "provenance.json"):
         if not (folder / name).is_file():
             raise InputError(f"{folder} has no {name}. Give the output folder of a finished run.")
-    settings = read_config(folder / "config.yaml")
+    settings = migrated_config(folder / "config.yaml")
     # A stored config has every key, so the experiment is the one that knows most of them.
     experiment = min(EXPERIMENTS, key=lambda it: len(settings.keys() - it.keys))
     config = validate(experiment.part("config"), settings, folder=folder)
     try:
-        with amended(folder) as staging, Run() as run:
-            return draw(experiment, config, folder, staging, run)
+        with amended(folder) as staging, migrated_folder(folder) as current, Run() as run:
+            return replace(draw(experiment, config, current, staging, run), folder=folder)
     except FileNotFoundError as error:
         raise InputError(
             f"The run in {folder} lacks {Path(error.filename).name}. Put that file back, or repeat "

@@ -5,7 +5,7 @@ column per measure. Rows of one unit and method, such as repeats, are averaged f
 the unit is what every interval and test counts.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,27 @@ import pandas as pd
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.standings import standings
 from eegbench.comparison.statistics import intervals, mean_ranks, paired_comparisons
-from eegbench.core.status import BEST_FIRST, FAILED
+from eegbench.core.records import MethodFacts
+from eegbench.core.status import BEST_FIRST, FAILED, SCORED
 
 Tables = Mapping[Criterion, pd.DataFrame]
+
+
+def all_zero(scores: pd.DataFrame) -> pd.Series:
+    """Mark the inverse solutions that ended well but are zero everywhere, and so have no error."""
+    return scores["status"].isin(SCORED) & ("error_mm" in scores and scores["error_mm"].isna())
+
+
+def lost_fits(scores: pd.DataFrame) -> pd.Series:
+    """Mark the fits that get the worst score: those that failed, or gave only zeros."""
+    return scores["status"].isin(FAILED) | all_zero(scores)
+
+
+def contenders(scores: pd.DataFrame, methods: Iterable[MethodFacts]) -> list[str]:
+    """List the methods that may lead: no control or oracle, and none with skips or no score."""
+    counts = outcomes(scores)
+    complete = counts.index[(counts["skipped"] == 0) & (counts["fits"] > counts["failed"])]
+    return [it.label for it in methods if it.label in complete and not (it.oracle or it.control)]
 
 
 def with_worst(scores: pd.DataFrame, criterion: Criterion, lost: pd.Series) -> pd.Series:
@@ -34,15 +52,13 @@ def with_worst(scores: pd.DataFrame, criterion: Criterion, lost: pd.Series) -> p
 
 
 def penalised(
-    scores: pd.DataFrame,
-    criteria: Iterable[Criterion],
-    lost: pd.Series,
-    standardised: Collection[str] = (),
+    scores: pd.DataFrame, criteria: Iterable[Criterion], methods: Iterable[MethodFacts] = ()
 ) -> pd.DataFrame:
-    """`with_worst` in every measure that ranks, for the `lost` rows.
+    """Give the `lost_fits` the worst score in every measure that ranks.
 
-    A measure that no fit has stays empty, as does one of currents for `standardised` methods.
+    A measure that no fit has stays empty, as does one of currents for standardised `methods`.
     """
+    lost, standardised = lost_fits(scores), [it.label for it in methods if it.standardised]
     currents = ~scores["method"].isin(standardised)
     return scores.assign(
         **{
@@ -58,18 +74,10 @@ def by_unit(scores: pd.DataFrame, measure: str, unit: str, *, whole: bool = True
 
     whole: a unit of which a method lacks some rows is missing, since the rest may be easier.
     """
-    # In NumPy, since a run asks for dozens of small tables and a groupby costs milliseconds.
-    (rows, units), (columns, methods) = scores[unit].factorize(), scores["method"].factorize()
-    values = scores[measure].astype(float).to_numpy()
-    known = ~np.isnan(values)
-    totals, counts, sizes = sums = np.zeros((3, len(units), len(methods)))
-    for into, added in zip(
-        sums, np.broadcast_arrays(np.where(known, values, 0), known, 1), strict=True
-    ):
-        np.add.at(into, (rows, columns), added)
-    scored = (counts > 0) & ((counts == sizes) | (not whole))
-    means, kept = totals / np.where(scored, counts, np.nan), scored.any(axis=0)
-    return pd.DataFrame(means[:, kept], units.rename(unit), methods[kept].rename("method"))
+    groups = scores[measure].astype(float).groupby([scores[unit], scores["method"]])
+    means = groups.mean().where(groups.count() == groups.size()) if whole else groups.mean()
+    table = means.unstack().reindex(scores[unit].unique(), columns=scores["method"].unique())
+    return table.dropna(axis=1, how="all")
 
 
 def leaderboard(
@@ -77,28 +85,24 @@ def leaderboard(
     criteria: Iterable[Criterion],
     unit: str,
     ranked_by: Sequence[str],
-    rivals: Collection[str] | None = None,
+    methods: Iterable[MethodFacts],
 ) -> pd.DataFrame:
     """A row per method of `penalised` scores, best first by the measures in `ranked_by`.
 
     Columns: `method`; each criterion's mean; `<name>_low` and `<name>_high` for those in
     `ranked_by`; `mean_rank` and `standing` on the first; the worst `status`; and the numbers of
     `fits`, `failed`, `skipped` and `not_converged`.
-
-    rivals: the methods that may lead (default: all), if they skipped nothing and scored something.
     """
     named = {criterion.name: criterion for criterion in criteria}
     board = scores[list(named)].astype(float).groupby(scores["method"], sort=False).mean()
     tables = {name: by_unit(scores, name, unit) for name in ranked_by}
     for name, table in tables.items():
         board = board.join(intervals(table).add_prefix(f"{name}_"))
-    first, counts = named[ranked_by[0]], outcomes(scores)
-    complete = counts.index[(counts["skipped"] == 0) & (counts["fits"] > counts["failed"])]
-    contenders = [method for method in complete if rivals is None or method in rivals]
+    first = named[ranked_by[0]]
     table = tables[first.name].reindex(columns=board.index)
     board["mean_rank"] = mean_ranks(tables[first.name], higher_is_better=first.higher_is_better)
-    board["standing"] = standings(table, first, contenders)["standing"]
-    board = board.join(counts)
+    board["standing"] = standings(table, first, contenders(scores, methods))["standing"]
+    board = board.join(outcomes(scores))
     losses = [board[name] * (-1 if named[name].higher_is_better else 1) for name in ranked_by]
     # A mean over fewer units, which may be the easier ones, must not head the table.
     return board.iloc[np.lexsort([*losses[::-1], board["skipped"] > 0])].reset_index()

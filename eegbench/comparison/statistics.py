@@ -29,7 +29,7 @@ def intervals(scores: pd.DataFrame) -> pd.DataFrame:
 
     They are NaN for fewer than two values, and do not depend on the other columns.
     """
-    # Sorted, so that the intervals do not depend on the order in which cells finished.
+    # Sorted, so that the intervals do not depend on the order in which fits finished.
     values = scores.sort_index().to_numpy(float)
     ends = np.full((2, values.shape[1]), np.nan)
     if (enough := np.isfinite(values).sum(axis=0) > 1).any():
@@ -156,11 +156,16 @@ def _bootstrap(values: Array) -> Array:
 
 
 def _percentiles(values: Array) -> Array:
-    """As `scipy.stats.bootstrap` gives them, which takes longer to import than this to run."""
-    n, rng, means = len(values), np.random.default_rng(0), []
-    for _ in range(_RESAMPLES // _BATCH):
+    from scipy import stats
+
+    n = len(values)
+
+    def means(drawn: Array, axis: int) -> Array:
         # Counting how often each unit was drawn makes every column's mean one matrix product.
-        cells = rng.integers(n, size=(_BATCH, n)) + n * np.arange(_BATCH)[:, None]
-        counts = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
-        means.append(counts / n @ values)
-    return np.quantile(np.concatenate(means), [LEVEL / 2, 1 - LEVEL / 2], axis=0)
+        flat = drawn.astype(int).reshape(-1, n) + np.arange(0, drawn.size, n)[:, None]
+        counts = np.bincount(flat.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        return (counts / n @ values).T
+
+    options = {"n_resamples": _RESAMPLES, "batch": _BATCH, "confidence_level": 1 - LEVEL}
+    found = stats.bootstrap([np.arange(n)], means, method="percentile", rng=0, **options)
+    return np.array(found.confidence_interval)

@@ -1,4 +1,4 @@
-"""How a cell, and so a fit, can end."""
+"""How a fit, or any other call in a worker, can end."""
 
 from typing import Literal
 

@@ -6,13 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from eegbench.core.records import MethodFacts, Note
-from eegbench.core.registry import decompositions, inverse_methods
 from eegbench.engine.cells import Outcome
 from eegbench.engine.sources import installed_version
-from eegbench.experiments.config import method_facts
 
 _LIBRARIES = (
     "eegbench",
@@ -81,14 +77,7 @@ def read_provenance(folder: Path) -> Provenance:
 
 def read_methods(folder: Path) -> list[MethodFacts]:
     """The methods of a finished run, in the order of its config."""
-    if "methods" in (content := _content(folder)):
-        return [MethodFacts(**facts) for facts in content["methods"]]
-    # Version 0.1 stored them in its config alone.
-    settings = yaml.safe_load((folder / "config.yaml").read_bytes())
-    registry = decompositions if (folder / "decompositions.h5").exists() else inverse_methods
-    return [
-        method_facts(entry, registry, settings.get("rule")) for entry in settings.get("methods", [])
-    ]
+    return [MethodFacts(**facts) for facts in _content(folder)["methods"]]
 
 
 def read_version(folder: Path) -> str:

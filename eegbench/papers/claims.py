@@ -12,7 +12,7 @@ Finding = Literal["holds", "partly", "does not hold"]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ClaimVerdict:
     """`evidence` gives the measured numbers on which the claim's rule decided."""
 
     number: int
@@ -27,7 +27,7 @@ def by_parts(parts: Iterable[bool]) -> Finding:
     return "holds" if all(held) else "partly" if any(held) else "does not hold"
 
 
-def verdict_table(name: str, verdicts: Sequence[Verdict], caption: str = "") -> Table:
+def verdict_table(name: str, verdicts: Sequence[ClaimVerdict], caption: str = "") -> Table:
     return Table(
         name,
         pd.DataFrame([asdict(verdict) for verdict in verdicts]),

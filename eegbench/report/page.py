@@ -55,10 +55,12 @@ class Table:
     def numeric(self) -> list[bool]:
         return [dtype.kind in "fiu" for dtype in self.frame.dtypes]
 
-    def rows(self) -> list[list["Entry"]]:
+    def rows(self) -> list[list["TableCell"]]:
         return [
             [
-                Entry(_formatted(value, self.formats.get(name)), value, (row, name) in self.marked)
+                TableCell(
+                    _formatted(value, self.formats.get(name)), value, (row, name) in self.marked
+                )
                 for name, value in zip(self.columns, values, strict=True)
             ]
             for row, values in enumerate(self.frame.itertuples(index=False, name=None))
@@ -66,7 +68,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableCell:
     """A table's cell as it is shown, and the value by which it sorts."""
 
     text: str

@@ -12,8 +12,8 @@ from eegbench.comparison.leaderboard import (
     summaries,
 )
 from eegbench.comparison.standings import standings, too_few
+from eegbench.core.records import MethodFacts
 from eegbench.core.registry import Measure
-from eegbench.core.status import FAILED
 
 ERROR = Criterion("error", "Error", "low", 100.0)
 GAIN = Criterion("gain", "Gain", "high")
@@ -39,7 +39,7 @@ def test_criteria_are_read_back_without_a_registry(tmp_path):
 
 def test_failing_never_pays_with_or_without_a_declared_worst():
     scores = scores_of(fragile=[1, np.nan], wild=[150, np.nan], steady=[2, 40])
-    filled = penalised(scores, [ERROR, GAIN], scores["status"].isin(FAILED))
+    filled = penalised(scores, [ERROR, GAIN])
     assert filled["error"].tolist() == [1, 100, 150, 150, 2, 40]
     assert filled["gain"].tolist() == [-1, -150, -150, -150, -2, -40]
 
@@ -48,7 +48,9 @@ def test_leaderboard_ranks_and_keeps_skippers_and_non_rivals_from_leading():
     base = np.random.default_rng(0).uniform(10, 50, 12)
     scores = scores_of(poor=base + 5, good=base, oracle=base - 5, picky=base - 9)
     scores.loc[scores.index[-1], ["status", "error", "gain"]] = ["skipped", np.nan, np.nan]
-    board = leaderboard(scores, [ERROR, GAIN], "unit", ["gain"], ["poor", "good", "picky"])
+    methods = [MethodFacts(name, name, "") for name in ("poor", "good", "picky")]
+    methods.append(MethodFacts("oracle", "good", "", oracle={"lam": [1, 2]}))
+    board = leaderboard(scores, [ERROR, GAIN], "unit", ["gain"], methods)
     assert board["method"].tolist() == ["oracle", "good", "poor", "picky"]
     assert board["standing"].tolist() == ["unranked", "best", "behind", "unranked"]
     assert board["status"].tolist() == ["ok", "ok", "ok", "skipped"]
@@ -58,8 +60,10 @@ def test_leaderboard_ranks_and_keeps_skippers_and_non_rivals_from_leading():
 
 def test_a_run_in_which_everything_failed_has_no_leader():
     scores = scores_of(a=[np.nan] * 2)
-    scores = penalised(scores, [ERROR, GAIN], scores["status"].isin(FAILED))
-    board = leaderboard(scores, [ERROR, GAIN], "unit", ["gain", "error"])
+    scores = penalised(scores, [ERROR, GAIN])
+    board = leaderboard(
+        scores, [ERROR, GAIN], "unit", ["gain", "error"], [MethodFacts("a", "a", "")]
+    )
     assert board.loc[0, ["error", "standing", "failed"]].tolist() == [100, "unranked", 2]
 
 

@@ -10,11 +10,11 @@ import pandas as pd
 from eegbench.core.records import Array, Note
 from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
-from eegbench.experiments.evoked.conditions import Subject, read_covariance
-from eegbench.experiments.evoked.config import FEWEST_REHEARSED, EvokedConfig
+from eegbench.experiments.evoked.conditions import EvokedData, read_covariance
+from eegbench.experiments.evoked.config import FEWEST_PLANTED, EvokedConfig
 from eegbench.experiments.evoked.currents import clusters_of, filter_of, region_courses
 from eegbench.experiments.evoked.exports import export_maps
-from eegbench.experiments.evoked.inversion import Bench, Inversion, invert, with_t2
+from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
 from eegbench.experiments.evoked.locations import Answer, answer
 from eegbench.experiments.evoked.response import (
     Moment,
@@ -25,8 +25,8 @@ from eegbench.experiments.evoked.response import (
 )
 from eegbench.experiments.evoked.results import (
     POSITION,
+    EvokedResults,
     Facts,
-    Stored,
     peak_table,
     write_results,
     write_table,
@@ -38,12 +38,12 @@ from eegbench.recordings.records import Trials
 from eegbench.report.words import in_prose
 
 _FEWEST_ELECTRODES = 16
-# A group's many members are rehearsed on this part of the cases, to keep the run short.
+# A group's many members are tested on this part of the planted cases, to keep the run short.
 _MEMBERS_PART = 1 / 3
 
 
 @dataclass(frozen=True)
-class Study:
+class AnalysisPlan:
     """What all analyses of a run share. folder: the run's; `lead` names what goes at its top."""
 
     run: Run
@@ -64,38 +64,38 @@ class Analysis:
 
 
 def analyse(
-    study: Study, subject: Subject, condition: str, folder: Path, method: str | None = None
+    plan: AnalysisPlan, subject: EvokedData, condition: str, folder: Path, method: str | None = None
 ) -> Analysis:
     """Write into `folder`. method: the one that answers for the group, if this is a member."""
-    config, trials, head = study.config, subject.conditions[condition], subject.head
-    is_lead = (subject.name, condition) == study.lead
+    config, trials, head = plan.config, subject.conditions[condition], subject.head
+    is_lead = (subject.name, condition) == plan.lead
     own = config.noise_covariance
     response = response_of(
         trials,
         subject.sensors,
-        study.moment,
+        plan.moment,
         whiten=config.whiten,
         model_error=config.model_error_for(len(trials.cap.names)),
         covariance=read_covariance(own, trials.cap.names) if own else None,
     )
-    for entry in study.methods:
+    for entry in plan.methods:
         check_parameters(entry.parameters, response.problem())
-    facts = _facts(study, subject, trials, response)
+    facts = _facts(plan, subject, trials, response)
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
-    bench = Bench(study.run, head, response, config.seed, prefix)
-    is_member = subject.name != study.lead[0]
+    fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
+    is_member = subject.name != plan.lead[0]
     n_cases = config.rehearsal
     if is_member and n_cases:
-        n_cases = max(round(_MEMBERS_PART * n_cases), FEWEST_REHEARSED)
-    found, located = _solve(study, bench, facts, method, n_cases, shown=is_lead)
+        n_cases = max(round(_MEMBERS_PART * n_cases), FEWEST_PLANTED)
+    found, located = _solve(plan, fitter, facts, method, n_cases, shown=is_lead)
 
-    currents = filter_of(study.run, subject)
+    currents = filter_of(plan.run, subject)
     clusters = None
     if subject.is_group:
-        clusters = clusters_of(study.run, config, response, currents, head, study.moment)
+        clusters = clusters_of(plan.run, config, response, currents, head, plan.moment)
     peaks = peak_table([each.row for each in found.values()], tested=bool(facts.t2_threshold))
     maps = {label: each.maps for label, each in found.items() if each.maps}
-    results = Stored(facts, _average(trials), peaks, head.grid.points_mm, maps, clusters)
+    results = EvokedResults(facts, _average(trials), peaks, head.grid.points_mm, maps, clusters)
     folder.mkdir(parents=True, exist_ok=True)
     write_results(results, response.sensors.matrix, folder)
     write_table("rehearsal", located.rehearsal, folder)
@@ -108,7 +108,7 @@ def analyse(
         points = np.linalg.norm(apart, axis=2).argmin(axis=1)
         locations = locations.assign(region=currents.regions[points])
         hidden = [*_hidden_notes(subject, points[0], name)]
-    summary = vars(facts) | {"folder": folder.relative_to(study.folder).as_posix()}
+    summary = vars(facts) | {"folder": folder.relative_to(plan.folder).as_posix()}
     tables = {
         "locations": locations,
         "regions": region_courses(trials, currents, float(np.mean(facts.span_s))),
@@ -130,44 +130,52 @@ def analyse(
             for stem, it in tables.items()
         },
         notes,
-        [failure for _, failure in sorted(bench.failures.items())],
+        sorted(fitter.failures, key=lambda failure: failure.subject),
     )
 
 
 def _solve(
-    study: Study, bench: Bench, facts: Facts, method: str | None, n_cases: int, *, shown: bool
+    plan: AnalysisPlan,
+    fitter: ResponseFitter,
+    facts: Facts,
+    method: str | None,
+    n_cases: int,
+    *,
+    shown: bool,
 ) -> tuple[dict[str, Inversion], Answer]:
     """Every method's maps, by label, and the answer."""
-    methods, stands_out = study.methods, bench.response.stands_out(study.config.alpha)
-    found = _each(study, lambda entry: invert(bench, entry), "Inverting" if shown else "")
+    methods, stands_out = plan.methods, fitter.response.stands_out(plan.config.alpha)
+    found = _each(plan, lambda entry: invert(fitter, entry), "Inverting" if shown else "")
     rivals = [entry for entry in methods if len(found[entry.label].peaks_mm)]
     rivals = [entry for entry in rivals if entry.label == method] or rivals
-    located = answer(bench, rivals, found, n_cases) if stands_out else Answer()
+    located = answer(fitter, rivals, found, n_cases) if stands_out else Answer()
     if facts.t2_threshold:
         # A method that shapes its filter to the average can make noise look consistent over
         # the trials. A test at the sensors owes nothing to the method, so it comes first.
         threshold = facts.t2_threshold if stands_out else np.inf
         found = _each(
-            study,
-            lambda entry: with_t2(bench, entry, found[entry.label], threshold),
+            plan,
+            lambda entry: with_t2(fitter, entry, found[entry.label], threshold),
             "Testing the trials" if shown else "",
         )
     return found, located
 
 
-def _each(study: Study, task: Callable[[Chosen], Inversion], title: str) -> dict[str, Inversion]:
-    done = study.run.each(task, study.methods, title, len(study.methods))
+def _each(
+    plan: AnalysisPlan, task: Callable[[Chosen], Inversion], title: str
+) -> dict[str, Inversion]:
+    done = plan.run.each(task, plan.methods, title, len(plan.methods))
     by_label = {inversion.row["method"]: inversion for inversion in done}
-    return {entry.label: by_label[entry.label] for entry in study.methods}
+    return {entry.label: by_label[entry.label] for entry in plan.methods}
 
 
-def _facts(study: Study, subject: Subject, trials: Trials, response: Response) -> Facts:
+def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Response) -> Facts:
     def ends(mask: Array) -> list[float]:
         return trials.times_s[mask][[0, -1]].tolist()
 
     head, noise, threshold = subject.head, response.noise, None
-    if study.config.t2 and response.n_trials > head.n_orient:
-        alpha, n_points = study.config.alpha / study.moment.n_tests, len(head.grid.points_mm)
+    if plan.config.t2 and response.n_trials > head.n_orient:
+        alpha, n_points = plan.config.alpha / plan.moment.n_tests, len(head.grid.points_mm)
         threshold = bonferroni_threshold(alpha, n_points, response.n_trials, head.n_orient)
     return Facts(
         recording=subject.name,
@@ -209,7 +217,7 @@ def _limits(config: EvokedConfig, facts: Facts, name: str, is_group: bool) -> It
         yield Note(name, text, "warning")
 
 
-def _hidden_notes(subject: Subject, point: int, name: str) -> Iterator[Note]:
+def _hidden_notes(subject: EvokedData, point: int, name: str) -> Iterator[Note]:
     field = subject.head.lead_field[:, point]
     if np.sum((subject.sensors.matrix @ field) ** 2) < np.sum(field**2) / 2:
         text = (

@@ -24,7 +24,7 @@ _FEWEST_TO_COMPARE = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class EvokedData:
     """One recording, or the group, whose trials are its people's averages.
 
     conditions: by name, the one that the report is about first. They share cap and times.
@@ -43,7 +43,7 @@ class Subject:
         return next(iter(self.conditions.values()))
 
 
-def read_subject(file: RecordingFile, config: EvokedConfig) -> Subject:
+def read_subject(file: RecordingFile, config: EvokedConfig) -> EvokedData:
     loaded = load(file, config, eyes=False)
     if loaded.cap is None and config.head.file and ".fif" in config.head.file.suffixes:
         loaded = load(
@@ -72,7 +72,7 @@ def read_subject(file: RecordingFile, config: EvokedConfig) -> Subject:
     lead = next(iter(conditions.values()))
     head = load_head(config.head, lead.cap)
     sensors = sensors_of(head.gain, head.grid, lead.basis, lead.projections, head.cap)
-    return Subject(file.name, conditions, head, sensors, (*notes, *head.notes))
+    return EvokedData(file.name, conditions, head, sensors, (*notes, *head.notes))
 
 
 def without_outliers(trials: Trials, factor: float, span_s: tuple[float, float] | None) -> Trials:

@@ -14,7 +14,7 @@ from eegbench.inverse.sensors import ModelError
 from eegbench.recordings.settings import Epoching, Highpass
 
 DEFAULT_METHODS = ("dipole-auto", "sloreta", "eloreta")
-FEWEST_REHEARSED = 10
+FEWEST_PLANTED = 10
 _AS_IN_2008 = {
     "model_error": 0.0,
     "outliers": None,
@@ -53,8 +53,8 @@ def _in_order(span: tuple[float, float]) -> tuple[float, float]:
 
 
 def _none_or_enough(n_cases: int) -> int:
-    if 0 < n_cases < FEWEST_REHEARSED:
-        raise ValueError(f"A 90% radius takes {FEWEST_REHEARSED} cases. Give more, or 0 for none.")
+    if 0 < n_cases < FEWEST_PLANTED:
+        raise ValueError(f"A 90% radius takes {FEWEST_PLANTED} cases. Give more, or 0 for none.")
     return n_cases
 
 

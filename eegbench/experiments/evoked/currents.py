@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.core.registry import inverse_methods
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
+from eegbench.experiments.calls import require
 from eegbench.experiments.config import MethodChoice, choose_methods
-from eegbench.experiments.evoked.conditions import Subject
+from eegbench.experiments.evoked.conditions import EvokedData
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.fits import linear_filter
 from eegbench.experiments.evoked.response import Moment, Response
@@ -38,15 +38,13 @@ class Filter:
     regions: Array
 
 
-def filter_of(run: Run, subject: Subject) -> Filter:
+def filter_of(run: Run, subject: EvokedData) -> Filter:
     (entry,) = choose_methods([MethodChoice.model_validate(_FILTER)], inverse_methods)
     sensors, head = subject.sensors, subject.head
     problem = sensors.problem(np.zeros(len(head.cap.names)), None)
     given: dict[str, Any] = {"method": entry.method, "parameters": entry.parameters}
-    outcome = run("the regions' filter", linear_filter, problem=problem, **given)
-    if outcome.status != "ok":
-        raise InputError(f"eLORETA's filter for {subject.name} failed: {outcome.message}")
-    vectors = head.vectors((outcome.values["filter"] @ sensors.matrix).T)
+    values = require(run, "eLORETA's filter", linear_filter, problem=problem, **given)
+    vectors = head.vectors((values["filter"] @ sensors.matrix).T)
     return Filter(np.moveaxis(vectors, 0, -1), regions_of(head))
 
 
@@ -94,17 +92,16 @@ def clusters_of(
     strength = np.linalg.norm(people.mean(axis=0), axis=1)
     if head.n_orient == 1:
         people = np.sum(people * head.normals, axis=2, keepdims=True)
-    outcome = run(
-        "the cluster test",
+    values = require(
+        run,
+        "The cluster test",
         cluster_test,
         currents=people,
         neighbours=head.grid.neighbours,
         permutations=config.permutations,
         seed=derive_seed(config.seed, "clusters"),
     )
-    if outcome.status != "ok":
-        raise InputError(f"The cluster test failed: {outcome.message}")
-    cluster, p_values = outcome.values["cluster"], outcome.values["p"]
+    cluster, p_values = values["cluster"], values["p"]
     numbers = np.arange(1, len(p_values) + 1)
     tops = np.array([np.argmax(strength * (cluster == number)) for number in numbers], int)
     table = pd.DataFrame(
@@ -116,4 +113,4 @@ def clusters_of(
             "region": currents.regions[tops],
         }
     )
-    return Clusters(table, cluster, outcome.values["f"], strength)
+    return Clusters(table, cluster, values["f"], strength)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.experiments.evoked.results import Stored
+from eegbench.experiments.evoked.results import EvokedResults
 from eegbench.heads.grid import Grid
 from eegbench.heads.head import Head
 from eegbench.heads.stc import map_space
@@ -21,7 +21,7 @@ Export = tuple[str, Array, str, float]
 
 
 def export_maps(
-    results: Stored, head: Head, forward_file: Path | None, folder: Path, *, with_space: bool
+    results: EvokedResults, head: Head, forward_file: Path | None, folder: Path, *, with_space: bool
 ) -> None:
     """Write each map as a volume and a source estimate, and `with_space` the source space too."""
     span_s, step_s = results.facts.span_s, 1 / results.facts.sfreq
@@ -36,7 +36,7 @@ def export_maps(
             space.write_stc(folder / stem, courses.get(stem, values) * to_mne, time_s, step_s)
 
 
-def _maps(results: Stored, grid: Grid) -> Iterator[Export]:
+def _maps(results: EvokedResults, grid: Grid) -> Iterator[Export]:
     to_moment = _AM_PER_DENSITY_AND_MM3 * grid.cell_mm3
     for label, maps in results.maps.items():
         if maps.standardised:

@@ -12,8 +12,8 @@ from eegbench.experiments.evoked.results import (
     POSITION,
     SAME_PLACE_MM,
     T2_POSITION,
+    EvokedResults,
     Facts,
-    Stored,
     position_text,
 )
 from eegbench.heads.atlas import in_words
@@ -75,7 +75,7 @@ def regions_figure(facts: Facts, courses: pd.DataFrame) -> "Figure":
     return figure
 
 
-def answer_drawing(results: Stored, locations: pd.DataFrame) -> Drawing:
+def answer_drawing(results: EvokedResults, locations: pd.DataFrame) -> Drawing:
     """Slices through each location, in the map of the method that gave it."""
     maps = results.maps[locations["method"].iloc[0]]
     strength, panels = maps.strength, []
@@ -88,7 +88,7 @@ def answer_drawing(results: Stored, locations: pd.DataFrame) -> Drawing:
 
 
 def current_drawing(
-    results: Stored, titles: Mapping[str, str], threshold: float | None = None
+    results: EvokedResults, titles: Mapping[str, str], threshold: float | None = None
 ) -> Drawing:
     """Maximum projections of the methods in `titles`, by label, each on its own scale.
 
@@ -104,7 +104,7 @@ def current_drawing(
     return partial(map_figure, results.points_mm, panels, "glass")
 
 
-def t2_drawing(results: Stored, titles: Mapping[str, str]) -> Drawing:
+def t2_drawing(results: EvokedResults, titles: Mapping[str, str]) -> Drawing:
     """Maximum projections of T² where it is significant, all on one scale."""
     peaks = results.peaks.set_index("method")
     scale = results.facts.t2_threshold, peaks.loc[list(titles), "t2"].max()
@@ -120,7 +120,7 @@ def t2_drawing(results: Stored, titles: Mapping[str, str]) -> Drawing:
     return partial(map_figure, results.points_mm, panels, "glass")
 
 
-def cluster_drawing(results: Stored, significant: pd.DataFrame) -> Drawing:
+def cluster_drawing(results: EvokedResults, significant: pd.DataFrame) -> Drawing:
     """The mean current within the `significant` rows of clusters.csv, and their F."""
     assert results.clusters
     clusters, marks = results.clusters, significant[POSITION].to_numpy()
@@ -132,7 +132,7 @@ def cluster_drawing(results: Stored, significant: pd.DataFrame) -> Drawing:
     return partial(map_figure, results.points_mm, panels, "cortex")
 
 
-def members_drawing(results: Stored, places_mm: Array) -> Drawing:
+def members_drawing(results: EvokedResults, places_mm: Array) -> Drawing:
     """Each member's first location, over the group's mean current."""
     assert results.clusters
     strength = results.clusters.strength

@@ -1,4 +1,4 @@
-"""What a worker computes for one method. A cell's key covers this module and no more of the run."""
+"""What a worker computes for one method."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -7,7 +7,7 @@ import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
-from eegbench.experiments.evoked.conditions import Subject
+from eegbench.experiments.evoked.conditions import EvokedData
 from eegbench.experiments.evoked.results import GROUP
 from eegbench.experiments.heads import HeadSettings, load_head
 from eegbench.heads.head import Head
@@ -29,12 +29,12 @@ class Member:
     notes: tuple[Note, ...]
 
 
-def member_of(subject: Subject, person: str) -> Member:
+def member_of(subject: EvokedData, person: str) -> Member:
     averages = [replace(it, data=it.data.mean(axis=0)[None]) for it in subject.conditions.values()]
     return Member(person, averages, subject.notes)
 
 
-def group_of(members: Sequence[Member], names: Sequence[str], settings: HeadSettings) -> Subject:
+def group_of(members: Sequence[Member], names: Sequence[str], settings: HeadSettings) -> EvokedData:
     """Everyone on the fullest cap and the shared times; a person's recordings are averaged first.
 
     names: of the conditions.
@@ -84,7 +84,7 @@ def group_of(members: Sequence[Member], names: Sequence[str], settings: HeadSett
         )
         notes.append(Note(members[at].averages[0].name, text, "warning"))
     sensors = sensors_of(head.gain, head.grid, cap=head.cap)
-    return Subject(GROUP, conditions, head, sensors, (*notes, *head.notes), is_group=True)
+    return EvokedData(GROUP, conditions, head, sensors, (*notes, *head.notes), is_group=True)
 
 
 def _shared_times(averages: Sequence[Trials]) -> Array:

@@ -1,6 +1,5 @@
 """One method on one response: its maps, and its row of peaks.csv."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from eegbench.core.records import Array
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.cells import Outcome
 from eegbench.engine.run import Run
+from eegbench.experiments.calls import Function, attempt
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.fits import invert_average, invert_trials
 from eegbench.experiments.evoked.response import Response
@@ -21,7 +21,7 @@ _COPIES_OF_THE_TRIALS_SOURCES = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class ResponseFitter:
     """A response on which methods are run. prefix: what stands before a method in a message."""
 
     run: Run
@@ -29,13 +29,13 @@ class Bench:
     response: Response
     seed: int
     prefix: str = ""
-    failures: dict[str, Failure] = field(default_factory=dict)
+    failures: list[Failure] = field(default_factory=list)
 
-    def call(
-        self, entry: Chosen, what: str, function: Callable[..., Mapping[str, Any]], **more: Any
-    ) -> Outcome:
+    def call(self, entry: Chosen, what: str, function: Function, **more: Any) -> Outcome:
         """Run one of the functions in `fits`, and keep its failure."""
-        outcome = self.run(
+        return attempt(
+            self.run,
+            self.failures,
             self.prefix + ", ".join(filter(None, [entry.label, what])),
             function,
             deadline=True,
@@ -44,9 +44,6 @@ class Bench:
             seed=derive_seed(self.seed, entry.method.name),
             **more,
         )
-        if outcome.failed:
-            self.failures[outcome.label] = Failure.of(outcome)
-        return outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +55,19 @@ class Inversion:
     peaks_mm: Array = field(default_factory=lambda: np.empty((0, 3)))
 
 
-def invert(bench: Bench, entry: Chosen) -> Inversion:
+def invert(fitter: ResponseFitter, entry: Chosen) -> Inversion:
     """The sources of the average."""
-    problem = bench.response.problem(temporal=entry.method.temporal)
-    fitted = bench.call(entry, "", invert_average, problem=problem)
+    problem = fitter.response.problem(temporal=entry.method.temporal)
+    fitted = fitter.call(entry, "", invert_average, problem=problem)
     row: dict[str, Any] = {"method": entry.label, "status": _status(fitted)}
     row["message"] = fitted.message
     if fitted.status != "ok":
         return Inversion(row)
 
     values, peaks_mm = fitted.values, fitted.values["peaks_mm"]
-    maps = Maps(bench.head.vectors(values["sources"]), values["weights"], entry.method.standardised)
+    maps = Maps(
+        fitter.head.vectors(values["sources"]), values["weights"], entry.method.standardised
+    )
     if problem.times_s is not None:
         maps = replace(maps, courses=values["courses"])
     row |= {key: values[key] for key in ("lambda", "edge", "gcv", "gap", "seconds")}
@@ -83,13 +82,13 @@ def invert(bench: Bench, entry: Chosen) -> Inversion:
     return Inversion(row, maps, peaks_mm)
 
 
-def with_t2(bench: Bench, entry: Chosen, found: Inversion, threshold: float) -> Inversion:
+def with_t2(fitter: ResponseFitter, entry: Chosen, found: Inversion, threshold: float) -> Inversion:
     """Add Hotelling's T² over the trials. A failure here leaves the average's results whole."""
     if found.maps is None:
         return found
-    problem = bench.response.trials_problem()
+    problem = fitter.response.trials_problem()
     n_bytes = 8 * _COPIES_OF_THE_TRIALS_SOURCES * problem.gain.shape[1] * problem.data.shape[1]
-    tested = bench.call(entry, "T²", invert_trials, problem=problem, memory_bytes=n_bytes)
+    tested = fitter.call(entry, "T²", invert_trials, problem=problem, memory_bytes=n_bytes)
     row = found.row | {"t2_status": _status(tested), "message": tested.message}
     if tested.status != "ok":
         return replace(found, row=row)

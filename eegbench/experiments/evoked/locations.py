@@ -1,4 +1,4 @@
-"""The answer: the method that rehearses best, its peaks, and how far each can be trusted."""
+"""The answer: the method that does best on planted cases, its peaks, and how far each can be trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,9 +11,9 @@ from numpy.random import Generator
 from eegbench.core.records import Array, Problem
 from eegbench.core.seeds import derive_seed, generator
 from eegbench.experiments.config import Chosen
-from eegbench.experiments.evoked.config import FEWEST_REHEARSED
+from eegbench.experiments.evoked.config import FEWEST_PLANTED
 from eegbench.experiments.evoked.fits import MOST_PEAKS, locate
-from eegbench.experiments.evoked.inversion import Bench, Inversion
+from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter
 from eegbench.experiments.evoked.planting import DRAWN_PER_KEPT, plant
 from eegbench.experiments.evoked.response import Response
 from eegbench.experiments.evoked.results import POSITION, SAME_PLACE_MM
@@ -43,7 +43,7 @@ class Answer:
     unfit: Sequence[str] = ()
 
 
-class Case(NamedTuple):
+class PlantedCase(NamedTuple):
     """Voltages like the response's: `mean` (channel, 1), and `samples` (channel, time)."""
 
     mean: Array
@@ -51,17 +51,17 @@ class Case(NamedTuple):
 
 
 def answer(
-    bench: Bench, rivals: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
+    fitter: ResponseFitter, rivals: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
 ) -> Answer:
     """real: each rival's estimate of the response itself, which has a peak."""
-    problem = bench.response.problem()
+    problem = fitter.response.problem()
     eligible = [entry.label for entry in rivals if not entry.method.control]
     if not eligible:
         return Answer()
     unfit = [label for label in eligible if _too_few_dipoles(problem, real[label])]
     unfit = unfit if unfit != eligible else []
     fit = [entry for entry in rivals if entry.label not in unfit]
-    return replace(_best_answer(bench, fit, real, n_cases), unfit=unfit)
+    return replace(_best_answer(fitter, fit, real, n_cases), unfit=unfit)
 
 
 def _too_few_dipoles(problem: Problem, real: Inversion) -> bool:
@@ -84,9 +84,9 @@ def _too_few_dipoles(problem: Problem, real: Inversion) -> bool:
 
 
 def _best_answer(
-    bench: Bench, rivals: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
+    fitter: ResponseFitter, rivals: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
 ) -> Answer:
-    """All `rivals` meet the likest half of the planted cases, and the best meets the rest."""
+    """Run each method on the planted cases most like the response, and the best on the rest."""
     eligible = [entry for entry in rivals if not entry.method.control]
     if not n_cases:
         label = eligible[0].label
@@ -94,17 +94,17 @@ def _best_answer(
             locations=pd.DataFrame(real[label].peaks_mm, columns=POSITION).assign(method=label)
         )
 
-    response = bench.response
+    response = fitter.response
     planted = plant(
-        head=bench.head,
+        head=fitter.head,
         to_sensors=response.sensors.matrix,
         problem=response.problem(),
-        noise=response.noise_draws(DRAWN_PER_KEPT * n_cases, generator(bench.seed, "noise")),
-        seed=derive_seed(bench.seed, "rehearsal"),
+        noise=response.noise_draws(DRAWN_PER_KEPT * n_cases, generator(fitter.seed, "noise")),
+        seed=derive_seed(fitter.seed, "rehearsal"),
     )
-    cases, truth = _planted_cases(bench, planted), planted["positions_mm"]
-    half = max(n_cases // 2, FEWEST_REHEARSED) if len(rivals) > 1 else n_cases
-    found = _located(bench, rivals, cases[:half], "rehearsal")
+    cases, truth = _planted_cases(fitter, planted), planted["positions_mm"]
+    half = max(n_cases // 2, FEWEST_PLANTED) if len(rivals) > 1 else n_cases
+    found = _located(fitter, rivals, cases[:half], "rehearsal")
     rows = [
         (label, mean_error_mm(it, truth[:half]), _radii(it, truth[:half])[0])
         for label, it in found.items()
@@ -114,16 +114,16 @@ def _best_answer(
     errors = dict(zip(table["method"], table["error_mm"], strict=True))
     best = min(eligible, key=lambda entry: errors.get(entry.label, np.inf))
 
-    rehearsed, resampled = found.get(best.label), None
-    if rehearsed is not None:
-        more = [*cases[half:], *_resamples(bench, max(n_cases // 4, FEWEST_REHEARSED // 2))]
-        if (rest := _located(bench, [best], more, "resamples").get(best.label)) is not None:
-            rehearsed = np.concatenate([rehearsed, rest[: n_cases - half]])
+    on_planted, resampled = found.get(best.label), None
+    if on_planted is not None:
+        more = [*cases[half:], *_resamples(fitter, max(n_cases // 4, FEWEST_PLANTED // 2))]
+        if (rest := _located(fitter, [best], more, "resamples").get(best.label)) is not None:
+            on_planted = np.concatenate([on_planted, rest[: n_cases - half]])
             resampled = rest[n_cases - half :]
-    peaks_mm, n_high = _likeliest_first(bench.response.problem(), real[best.label])
+    peaks_mm, n_high = _likeliest_first(fitter.response.problem(), real[best.label])
     locations = candidates(peaks_mm, n_high, resampled).assign(method=best.label)
-    if rehearsed is not None:
-        radii = _radii(rehearsed, truth[: len(rehearsed)])
+    if on_planted is not None:
+        radii = _radii(on_planted, truth[: len(on_planted)])
         locations["radius_mm"] = np.where(locations["high"], *radii)
     return Answer(table, locations)
 
@@ -187,7 +187,7 @@ def mean_error_mm(peaks_mm: Array, truth_mm: Array) -> float:
 
 
 def _located(
-    bench: Bench, methods: Sequence[Chosen], cases: Sequence[Case], what: str
+    fitter: ResponseFitter, methods: Sequence[Chosen], cases: Sequence[PlantedCase], what: str
 ) -> dict[str, Array]:
     """The peaks (case, peak, 3) of each method that got through all of `cases`."""
     starts = range(0, len(cases), _CASES_PER_CELL)
@@ -196,20 +196,20 @@ def _located(
     def solve(task: tuple[Chosen, int]) -> tuple[tuple[str, int], Array | None]:
         entry, start = task
         if entry.label not in lost:
-            problem = bench.response.problem(temporal=entry.method.temporal)
+            problem = fitter.response.problem(temporal=entry.method.temporal)
             some = np.array(
                 [
                     problem.projection @ (case.mean if problem.times_s is None else case.samples)
                     for case in cases[start : start + _CASES_PER_CELL]
                 ]
             )
-            outcome = bench.call(entry, what, locate, problem=problem, cases=some)
+            outcome = fitter.call(entry, what, locate, problem=problem, cases=some)
             if outcome.status == "ok":
                 return (entry.label, start), outcome.values["peaks_mm"]
             lost.add(entry.label)
         return (entry.label, start), None
 
-    done = dict(bench.run.each(solve, [(entry, start) for start in starts for entry in methods]))
+    done = dict(fitter.run.each(solve, [(entry, start) for start in starts for entry in methods]))
     return {
         entry.label: np.concatenate([done[entry.label, start] for start in starts])
         for entry in methods
@@ -217,9 +217,9 @@ def _located(
     }
 
 
-def _planted_cases(bench: Bench, planted: dict[str, Array]) -> list[Case]:
+def _planted_cases(fitter: ResponseFitter, planted: dict[str, Array]) -> list[PlantedCase]:
     """Within a window, each source follows the response's course, all but the first with a lag."""
-    response, rng = bench.response, generator(bench.seed, "courses")
+    response, rng = fitter.response, generator(fitter.seed, "courses")
     course = np.ones(1)
     if response.window:
         seen = response.sensors.matrix @ response.average
@@ -232,21 +232,25 @@ def _planted_cases(bench: Bench, planted: dict[str, Array]) -> list[Case]:
     return cases
 
 
-def _resamples(bench: Bench, n_pairs: int) -> list[Case]:
+def _resamples(fitter: ResponseFitter, n_pairs: int) -> list[PlantedCase]:
     """In pairs of opposite noise, which cancels in their mean. None if the noise is unknown."""
-    response, rng = bench.response, generator(bench.seed, "courses")
-    draws = response.noise_draws(n_pairs * bool(response.noise), generator(bench.seed, "resamples"))
+    response, rng = fitter.response, generator(fitter.seed, "courses")
+    draws = response.noise_draws(
+        n_pairs * bool(response.noise), generator(fitter.seed, "resamples")
+    )
     samples = response.window.voltages if response.window else response.average[:, None]
     return [_case(response, response.average, samples, noise, rng) for noise in (*draws, *-draws)]
 
 
-def _case(response: Response, mean: Array, samples: Array, noise: Array, rng: Generator) -> Case:
+def _case(
+    response: Response, mean: Array, samples: Array, noise: Array, rng: Generator
+) -> PlantedCase:
     """`noise` is that of the window's mean. About it, samples vary as a piece of baseline does."""
     if response.window and (baseline := response.window.baseline) is not None:
         at = rng.integers(baseline.shape[1]) + np.arange(samples.shape[1])
         piece = baseline.take(at, axis=1, mode="wrap")
         samples = samples + piece - piece.mean(axis=1, keepdims=True)
-    return Case((mean + noise)[:, None], samples + noise[:, None])
+    return PlantedCase((mean + noise)[:, None], samples + noise[:, None])
 
 
 def _nearest(resampled: Array, place: Array, reach_mm: float) -> Array:
@@ -264,9 +268,9 @@ def _radii(peaks_mm: Array, truth_mm: Array) -> tuple[float, float]:
     """
     n_peaks, n_sources = (np.isfinite(it[..., 0]).sum(axis=1) for it in (peaks_mm, truth_mm))
     misses, apart = misses_mm(peaks_mm, truth_mm), (n_peaks >= n_sources) | (n_peaks == 0)
-    misses = misses[apart] if 2 * apart.sum() >= max(len(apart), 2 * FEWEST_REHEARSED) else misses
+    misses = misses[apart] if 2 * apart.sum() >= max(len(apart), 2 * FEWEST_PLANTED) else misses
     first, later = _radius(misses[:, 0]), misses[:, 1:][np.isfinite(misses[:, 1:])]
-    others = _radius(later) if len(later) >= FEWEST_REHEARSED else np.nanmax(misses)
+    others = _radius(later) if len(later) >= FEWEST_PLANTED else np.nanmax(misses)
     return first, max(first, others)
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from eegbench.core.records import MethodFacts
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.results import SAME_PLACE_MM, Facts, Stored
+from eegbench.experiments.evoked.results import SAME_PLACE_MM, EvokedResults, Facts
 from eegbench.experiments.heads import HeadSettings
 from eegbench.heads import atlas
 from eegbench.inverse.clusters import FORMING_P
@@ -36,13 +36,16 @@ def moment_text(facts: Facts) -> str:
     return f"at {start} ms" if start == stop else f"from {start} to {stop} ms"
 
 
-def size_text(results: Stored) -> str:
+def size_text(results: EvokedResults) -> str:
     trials = count(results.facts.n_averaged, "trial")
     return f"{results.facts.n_trials} people, {trials}" if results.clusters else trials
 
 
 def sentences(
-    config: EvokedConfig, results: Stored, ran: list[MethodFacts], answer: pd.DataFrame | None
+    config: EvokedConfig,
+    results: EvokedResults,
+    ran: list[MethodFacts],
+    answer: pd.DataFrame | None,
 ) -> list[str]:
     """answer: the lead's rows of locations.csv. A run of version 0.1 has none, nor their steps."""
     return [
@@ -59,7 +62,9 @@ def sentences(
     ]
 
 
-def references(config: EvokedConfig, results: Stored, answer: pd.DataFrame | None) -> list[str]:
+def references(
+    config: EvokedConfig, results: EvokedResults, answer: pd.DataFrame | None
+) -> list[str]:
     cited = {
         _TEMPLATE: config.head.model in ("sphere", "bem"),
         _T2: results.facts.t2_threshold,
@@ -73,7 +78,7 @@ def _milliseconds(time_s: float) -> str:
     return f"{round(1e3 * time_s, 1) + 0.0:g}".replace("-", "−")
 
 
-def _data(config: EvokedConfig, results: Stored) -> str:
+def _data(config: EvokedConfig, results: EvokedResults) -> str:
     facts, steps = results.facts, []
     if facts.highpass:
         steps.append(f"high-pass filtered at {facts.highpass:g} Hz")
@@ -96,7 +101,7 @@ def _data(config: EvokedConfig, results: Stored) -> str:
     )
 
 
-def _cleaning(config: EvokedConfig, results: Stored) -> str:
+def _cleaning(config: EvokedConfig, results: EvokedResults) -> str:
     steps = {
         "That time was the largest peak of the average's power, and p-values were multiplied to "
         "allow for the search.": not config.span_s,
@@ -109,7 +114,7 @@ def _cleaning(config: EvokedConfig, results: Stored) -> str:
     return " ".join(sentence for sentence, done in steps.items() if done)
 
 
-def _noise(config: EvokedConfig, results: Stored) -> str:
+def _noise(config: EvokedConfig, results: EvokedResults) -> str:
     facts, whitening = results.facts, "The data were not whitened."
     if facts.shrinkage is not None:
         source = "a given noise covariance" if config.noise_covariance else "that of the baseline"
@@ -156,7 +161,7 @@ def _numbers(values: tuple[float, ...]) -> str:
     return ", ".join(f"{value:g}" for value in values)
 
 
-def _temporal(results: Stored) -> str:
+def _temporal(results: EvokedResults) -> str:
     labels = [label for label, maps in results.maps.items() if maps.courses is not None]
     if not labels:
         return ""
@@ -178,13 +183,13 @@ def _solvers(ran: list[MethodFacts]) -> str:
     )
 
 
-def _rehearsal(config: EvokedConfig, results: Stored, answer: pd.DataFrame) -> str:
+def _rehearsal(config: EvokedConfig, results: EvokedResults, answer: pd.DataFrame) -> str:
     atlas_text = "Regions are those of the Desikan-Killiany atlas (Desikan et al., 2006)."
     if not answer["radius_mm"].notna().any():
         return atlas_text if results.facts.on_template else ""
     won = "erred least and " * (len(results.maps) > 1)
     return (
-        f"The methods were rehearsed on up to {config.rehearsal} simulated cases of one to three "
+        f"The methods were tested on up to {config.rehearsal} simulated cases of one to three "
         "dipoles that resembled the response in strength and in their fit by one dipole. These "
         "were added to the recording's own noise, through heads with wrong skull conductivities, "
         f"electrode positions and channel gains. {answer['method'].iloc[0]} {won}gave "
@@ -195,7 +200,7 @@ def _rehearsal(config: EvokedConfig, results: Stored, answer: pd.DataFrame) -> s
     ).strip()
 
 
-def _t2(config: EvokedConfig, results: Stored) -> str:
+def _t2(config: EvokedConfig, results: EvokedResults) -> str:
     if (threshold := results.facts.t2_threshold) is None:
         return ""
     unit = "person's average" if results.clusters else "trial"

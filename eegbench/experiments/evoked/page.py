@@ -15,7 +15,7 @@ from eegbench.experiments.evoked.results import (
     POSITION,
     SAME_PLACE_MM,
     T2_POSITION,
-    Stored,
+    EvokedResults,
     position_text,
     read_results,
     read_table,
@@ -108,7 +108,7 @@ def page(config: EvokedConfig, folder: Path) -> Page:
     )
 
 
-def _headline(results: Stored, answer: pd.DataFrame | None, config: EvokedConfig) -> str:
+def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: EvokedConfig) -> str:
     facts = results.facts
     what = "difference" if config.contrast else "response to"
     largest = "" if config.span_s else "its largest peak; "
@@ -118,7 +118,7 @@ def _headline(results: Stored, answer: pd.DataFrame | None, config: EvokedConfig
             f"{subject} cannot be told from noise (p = {facts.p_value:.2g}). No peak is reliable."
         )
     if answer is None or (len(answer) and not config.rehearsal):
-        return f"{subject} peaks where the table says. The methods were not rehearsed."
+        return f"{subject} peaks where the table says. Its accuracy was not estimated."
     if answer.empty:
         return f"{subject} was not located: no method gave an estimate with a peak."
     first = answer.iloc[0]
@@ -133,7 +133,7 @@ def _headline(results: Stored, answer: pd.DataFrame | None, config: EvokedConfig
     return f"{words} {first['method']} finds such a source within {radius:.0f} mm, 9 times in 10."
 
 
-def _caveats(results: Stored, answer: pd.DataFrame, config: EvokedConfig) -> Iterator[str]:
+def _caveats(results: EvokedResults, answer: pd.DataFrame, config: EvokedConfig) -> Iterator[str]:
     if answer.empty:
         return
     first, *others = (row for _, row in _recurring(answer).iterrows())
@@ -162,7 +162,7 @@ def _place_text(row: pd.Series) -> str:
     return f"{position_text(row[POSITION].to_numpy(float))} mm{region}"
 
 
-def _cluster_sentence(results: Stored, alpha: float) -> str:
+def _cluster_sentence(results: EvokedResults, alpha: float) -> str:
     if not results.clusters:
         return ""
     table = results.clusters.table
@@ -182,7 +182,7 @@ def _shown(name: str, rows: pd.DataFrame, columns: list[str], caption: str) -> T
     return Table(name, shown.dropna(axis=1, how="all"), caption, _HEADERS, _FORMATS)
 
 
-def _location_table(results: Stored, rows: pd.DataFrame) -> Table:
+def _location_table(results: EvokedResults, rows: pd.DataFrame) -> Table:
     columns = ["condition"] if rows["condition"].nunique() > 1 else []
     columns += ["place", "region", "radius_mm", "stability", "method"]
     caption = (
@@ -193,7 +193,7 @@ def _location_table(results: Stored, rows: pd.DataFrame) -> Table:
     return _shown("locations", rows, columns, caption)
 
 
-def _answer_blocks(results: Stored, answer: pd.DataFrame, folder: Path) -> list[Block]:
+def _answer_blocks(results: EvokedResults, answer: pd.DataFrame, folder: Path) -> list[Block]:
     blocks: list[Block] = []
     if len(answer) and results.facts.on_template:
         caption = (
@@ -204,7 +204,7 @@ def _answer_blocks(results: Stored, answer: pd.DataFrame, folder: Path) -> list[
         blocks.append(Picture("location", drawing, caption))
     if (rehearsal := read_table(folder, "rehearsal")) is not None and len(rehearsal):
         caption = (
-            "The rehearsal, on simulated sources in this recording's noise, through heads that are "
+            "Errors on simulated sources, planted in this recording's noise through heads that are "
             "wrong by a plausible amount. The error counts false and missed sources alike; the "
             "radius is that of a method's highest peak."
         )
@@ -214,7 +214,7 @@ def _answer_blocks(results: Stored, answer: pd.DataFrame, folder: Path) -> list[
     return blocks
 
 
-def _group_blocks(results: Stored, alpha: float) -> list[Block]:
+def _group_blocks(results: EvokedResults, alpha: float) -> list[Block]:
     assert results.clusters
     if (table := results.clusters.table).empty:
         return [Text("The statistic passes the threshold for a cluster at no point.")]
@@ -241,7 +241,7 @@ def _group_blocks(results: Stored, alpha: float) -> list[Block]:
 
 
 def _response_blocks(
-    results: Stored, responses: pd.DataFrame, locations: pd.DataFrame
+    results: EvokedResults, responses: pd.DataFrame, locations: pd.DataFrame
 ) -> list[Block]:
     keys = ["recording", "condition"]
     rows = responses.merge(locations.drop_duplicates(keys), "left", keys)
@@ -260,7 +260,7 @@ def _response_blocks(
     return blocks
 
 
-def _scalp_blocks(results: Stored, folder: Path, config: EvokedConfig) -> list[Block]:
+def _scalp_blocks(results: EvokedResults, folder: Path, config: EvokedConfig) -> list[Block]:
     facts, peaks = results.facts, read_table(folder, "latencies")
     caption = "The average at each channel, average-referenced, and the map that was inverted."
     if facts.power_ratio is not None:
@@ -278,7 +278,9 @@ def _scalp_blocks(results: Stored, folder: Path, config: EvokedConfig) -> list[B
     ]
 
 
-def _region_blocks(results: Stored, answer: pd.DataFrame | None, folder: Path) -> list[Block]:
+def _region_blocks(
+    results: EvokedResults, answer: pd.DataFrame | None, folder: Path
+) -> list[Block]:
     facts, errors = results.facts, read_table(folder, "region-errors")
     if answer is None or (courses := read_table(folder, "regions")) is None or courses.empty:
         return []
@@ -308,7 +310,7 @@ def _positions(peaks: pd.DataFrame, columns: list[str]) -> list[str]:
     ]
 
 
-def _peak_table(results: Stored) -> Table:
+def _peak_table(results: EvokedResults) -> Table:
     peaks, facts = results.peaks, results.facts
     shown = peaks[["method"]].assign(peak_mm=_positions(peaks, POSITION))
     caption = f"Positions are in {facts.frame} coordinates: x right, y front, z up."
@@ -329,7 +331,7 @@ def _peak_table(results: Stored) -> Table:
     return Table("peaks", shown.assign(status=status), caption, _HEADERS, _FORMATS)
 
 
-def _fit_table(results: Stored) -> Table:
+def _fit_table(results: EvokedResults) -> Table:
     columns = ["method", "peak", "half_maximum_points", "local_maxima", "explained_percent"]
     caption = (
         "How each method fitted the average. Strength is the largest current density in nA/mm², "
@@ -339,7 +341,7 @@ def _fit_table(results: Stored) -> Table:
     return Table("fits", shown, caption, _HEADERS, _FORMATS)
 
 
-def _brain_views(results: Stored) -> list[Block]:
+def _brain_views(results: EvokedResults) -> list[Block]:
     if not results.facts.on_template:
         return [Text("This head is not the template's. View the NIfTI files on the subject's MRI.")]
     kinds = {

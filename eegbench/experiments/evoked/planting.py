@@ -28,7 +28,7 @@ _MOST_DOF = 12
 def plant(
     head: Head, to_sensors: Array, problem: Problem, noise: Array, seed: int
 ) -> dict[str, Any]:
-    """Draw many cases of one to three dipoles at the response's strength, and keep the likest.
+    """Draw cases of one to three dipoles at the response's strength, and keep the most similar.
 
     Likeness is judged on what a one-dipole fit shows: the power that it leaves, which tells one
     source from several, and the breadth of its optimum, which grows with depth and noise. So the

@@ -176,7 +176,7 @@ def response_of(
 
 
 def response_notes(response: Response, name: str, *, whiten: bool) -> Iterator[Note]:
-    """What was done unasked, and the doubts that the noise leaves."""
+    """Yield notes on what was changed unasked, and warnings about the noise."""
     if (response.weights < 0).any():
         text = (
             "The response changes sign within the window, and its mean all but cancels. So the "

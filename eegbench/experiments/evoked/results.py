@@ -106,7 +106,7 @@ class Clusters:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class EvokedResults:
     """One recording's, or the group's, results in one condition.
 
     average: a row per sample, `time_s` and then each channel. maps: of the methods that ran.
@@ -132,7 +132,7 @@ def peak_table(rows: list[dict[str, Any]], *, tested: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype(counts)
 
 
-def write_results(results: Stored, to_sensors: Array, folder: Path) -> None:
+def write_results(results: EvokedResults, to_sensors: Array, folder: Path) -> None:
     facts = json.dumps(asdict(results.facts))
     (folder / "response.json").write_text(facts + "\n", encoding="utf-8")
     write_csv(results.average, folder / "average.csv")
@@ -157,12 +157,12 @@ def write_table(stem: str, frame: pd.DataFrame, folder: Path) -> None:
 
 
 def read_table(folder: Path, stem: str) -> pd.DataFrame | None:
-    """None if the run had no such table; those of version 0.1 had none of them."""
+    """None if the run had no such table."""
     path = folder / f"{stem}.csv"
     return read_csv(path, text=["condition", "folder"]) if path.exists() else None
 
 
-def read_results(folder: Path) -> Stored:
+def read_results(folder: Path) -> EvokedResults:
     with open_estimates(folder) as file:
         points_mm = file.array("grid_mm")
         maps = {
@@ -178,7 +178,7 @@ def read_results(folder: Path) -> Stored:
         tested = [file.array(f"clusters/{name}") for name in _CLUSTER_MAPS]
     assert points_mm is not None
     arrays = [values for values in tested if values is not None]
-    return Stored(
+    return EvokedResults(
         Facts(**json.loads((folder / "response.json").read_bytes())),
         read_csv(folder / "average.csv"),
         read_csv(folder / "peaks.csv", text=["edge", "t2_status"]),

@@ -15,8 +15,8 @@ from eegbench.core.registry import inverse_methods
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen, choose_methods
-from eegbench.experiments.evoked.analysis import Analysis, Study, analyse
-from eegbench.experiments.evoked.conditions import Subject, read_subject
+from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse
+from eegbench.experiments.evoked.conditions import EvokedData, read_subject
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group import Member, group_of, member_of
 from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks
@@ -38,14 +38,16 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     )
     lead, members = _lead(config, run, files, provenance)
     moment = _moment(config, lead, folder)
-    study = Study(run, config, methods, moment, folder, (lead.name, next(iter(lead.conditions))))
-    analyses = _analyse(study, lead)
+    plan = AnalysisPlan(
+        run, config, methods, moment, folder, (lead.name, next(iter(lead.conditions)))
+    )
+    analyses = _analyse(plan, lead)
     answering = [next(iter(it.tables["locations"].get("method", [])), None) for it in analyses]
 
     def analyse_member(file: RecordingFile) -> list[Analysis]:
         subject = read_subject(file, config)
         named = dict(zip(lead.conditions, subject.conditions.values(), strict=True))
-        return _analyse(study, replace(subject, conditions=named), answering)
+        return _analyse(plan, replace(subject, conditions=named), answering)
 
     for found in _each_file(run, analyse_member, members, "Recordings", provenance).values():
         analyses += found
@@ -90,7 +92,7 @@ def _files(config: EvokedConfig) -> list[RecordingFile]:
 
 def _lead(
     config: EvokedConfig, run: Run, files: Sequence[RecordingFile], provenance: Provenance
-) -> tuple[Subject, list[RecordingFile]]:
+) -> tuple[EvokedData, list[RecordingFile]]:
     """The one recording; or the group, and its members. Of those, only averages stay in memory."""
 
     def read(file: RecordingFile) -> tuple[Member, list[str]]:
@@ -139,7 +141,7 @@ def _each_file(
     return results
 
 
-def _moment(config: EvokedConfig, lead: Subject, folder: Path) -> Moment:
+def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:
     if config.span_s:
         return Moment(config.span_s)
     times_s, rms_uv = power_peaks(lead.lead, lead.sensors)
@@ -148,17 +150,19 @@ def _moment(config: EvokedConfig, lead: Subject, folder: Path) -> Moment:
     return largest_peak(lead.lead, lead.sensors)
 
 
-def _analyse(study: Study, subject: Subject, methods: Sequence[str | None] = ()) -> list[Analysis]:
+def _analyse(
+    plan: AnalysisPlan, subject: EvokedData, methods: Sequence[str | None] = ()
+) -> list[Analysis]:
     """Each condition in turn. methods: the one that answers for the group, in each."""
     analyses, taken = [], set[str]()
     for number, condition in enumerate(subject.conditions):
         name = re.sub(r"[^\w+-]+", "_", condition)[:80]
         name = f"{name}_{number + 1}" if name.casefold() in taken else name
         taken.add(name.casefold())
-        folder = study.folder
-        if (subject.name, condition) != study.lead:
+        folder = plan.folder
+        if (subject.name, condition) != plan.lead:
             folder = folder / "each" / subject.name / name
-        analyses.append(analyse(study, subject, condition, folder, *methods[number : number + 1]))
+        analyses.append(analyse(plan, subject, condition, folder, *methods[number : number + 1]))
     return analyses
 
 

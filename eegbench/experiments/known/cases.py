@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,23 +27,37 @@ _COLUMNS = ("recording", "subject", "head", "event", "time", "region", *_AXES)
 _FURTHEST_MM = 30.0
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
-    """problem: what most methods get. over_time: what a temporal one does.
-    truth: 1 at the true position, or at each grid point of the true region.
+class TrueRegion(SourceMap):
+    """A real source: 1 at its position, or at each grid point of its region.
+
+    It counts as one source, and the distance to it is that to its nearest point.
     """
+
+    @cached_property
+    def peaks_mm(self) -> Array:
+        return super().peaks_mm[:1]
+
+    def distances_to_peaks(self, points_mm: Array) -> Array:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.positions_mm[self.active]).query(points_mm, k=[1])[0]
+
+
+@dataclass(frozen=True, eq=False)
+class KnownCase:
+    """problem: what most methods get. over_time: what a temporal one does."""
 
     recording: str
     subject: str
     problem: Problem
     over_time: Problem
-    truth: SourceMap
+    truth: TrueRegion
     on_template: bool
     inputs: dict[str, str]
     notes: tuple[Note, ...] = ()
 
 
-def table_cases(path: Path, config: KnownConfig) -> list[Callable[[], Case]]:
+def table_cases(path: Path, config: KnownConfig) -> list[Callable[[], KnownCase]]:
     """For each row, the function that reads it. Every row is checked before any is read."""
     cases = []
     for line, row in _rows(path):
@@ -105,7 +119,9 @@ def _position(row: dict[str, str]) -> Array | None:
     return np.array(coordinates)
 
 
-def _case(row: dict[str, str], config: EvokedConfig, position: Array | None, where: str) -> Case:
+def _case(
+    row: dict[str, str], config: EvokedConfig, position: Array | None, where: str
+) -> KnownCase:
     file, *more = find_recordings(config.recording, config.person, averages=True)
     if more:
         raise InputError(f"{where}: {row['recording']} holds several recordings. Name one.")
@@ -118,7 +134,7 @@ def _case(row: dict[str, str], config: EvokedConfig, position: Array | None, whe
         truth = _in_region(row["region"], head) if position is None else _at(position, head)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return Case(
+    return KnownCase(
         file.name,
         row.get("subject", file.person),
         response.problem(),
@@ -130,17 +146,17 @@ def _case(row: dict[str, str], config: EvokedConfig, position: Array | None, whe
     )
 
 
-def _at(position_mm: Array, head: Head) -> SourceMap:
+def _at(position_mm: Array, head: Head) -> TrueRegion:
     nearest = np.linalg.norm(head.grid.points_mm - position_mm, axis=1).min()
     if nearest > _FURTHEST_MM or 0 < np.abs(position_mm).max() < 0.15:
         raise InputError(
             f"The true position {position_mm.tolist()} is not among the head's sources. Give it in "
             "millimetres, in MNI coordinates or else in the frame of the forward file's MRI."
         )
-    return SourceMap(position_mm[None], np.ones(1), head.grid.cell_mm3)
+    return TrueRegion(position_mm[None], np.ones(1), head.grid.cell_mm3)
 
 
-def _in_region(regions: str, head: Head) -> SourceMap:
+def _in_region(regions: str, head: Head) -> TrueRegion:
     if not head.on_template:
         raise InputError(
             "A `region` is the template's. For a person's own head, give x_mm, y_mm and z_mm."
@@ -149,4 +165,4 @@ def _in_region(regions: str, head: Head) -> SourceMap:
     wanted = regions.lower().replace("+", " ").split()
     if strays := [name for name in wanted if name not in names]:
         raise unknown("region", strays[0], set(names.tolist()))
-    return SourceMap(head.grid.points_mm, 1.0 * np.isin(names, wanted), head.grid.cell_mm3)
+    return TrueRegion(head.grid.points_mm, 1.0 * np.isin(names, wanted), head.grid.cell_mm3)

@@ -94,7 +94,7 @@ def _verdict(board: pd.DataFrame, n_subjects: int, unit: str) -> str:
     if too_few(n_subjects, len(ranked), f"{unit}s"):
         return (
             f"The methods err by {lowest:.1f} to {highest:.1f} mm. That shows whether a method "
-            f"works, but {count(n_subjects, unit)} rank{'s' * (n_subjects == 1)} nothing."
+            f"works, but a ranking needs more than {count(n_subjects, unit)}."
         )
     ties = ranked.loc[ranked["standing"].isin([BEST, TIE]), "method"].tolist()[1:]
     tied = f", and the tests do not separate it from {in_prose(ties, 6)}" if ties else ""

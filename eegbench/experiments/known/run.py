@@ -1,6 +1,6 @@
 """Every method on every real case, into the leaderboard. The subject is the unit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,43 +11,49 @@ from eegbench.comparison.criteria import criteria_of, write_criteria
 from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised
 from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
-from eegbench.core.records import Note
-from eegbench.core.registry import Measure, inverse_methods, localisation_measures
+from eegbench.core.records import Estimate, MethodFacts, Note, Problem
+from eegbench.core.registry import Measure, Method, inverse_methods, localisation_measures
 from eegbench.core.seeds import derive_seed
 from eegbench.core.tables import write_csv
-from eegbench.engine.cells import Outcome
 from eegbench.engine.run import Run
-from eegbench.experiments.config import Chosen, choose_methods
-from eegbench.experiments.known.cases import Case, table_cases
-from eegbench.experiments.known.cells import TO_THE_TRUTH, amplitudes, distances_mm
+from eegbench.experiments.calls import attempt
+from eegbench.experiments.config import Chosen, choose_methods, method_facts
+from eegbench.experiments.fit import fit
+from eegbench.experiments.known.cases import KnownCase, table_cases
 from eegbench.experiments.known.config import KnownConfig
 from eegbench.experiments.known.seizures import seizure_cases
+from eegbench.experiments.map_scores import Trial, add_scores
 from eegbench.experiments.provenance import Failure, Provenance
-from eegbench.inverse.measures.maps import score_maps
+from eegbench.inverse.measures.maps import chance_error_mm
 from eegbench.inverse.selection import check_parameters
-from eegbench.inverse.source_maps import SourceMap
+from eegbench.inverse.source_maps import SourceMap, source_map
 
 AXES = ["x_mm", "y_mm", "z_mm"]
-_OF_SHAPE = ("auc_close", "auc_far", "dice")
+# The other built-in measures need the true amplitudes or peaks, which no real source gives.
+_MEASURES = ("error_mm", "dispersion_mm", "auc_close", "auc_far", "dice")
 _CASES_AT_ONCE = 2
 
 Row = dict[str, Any]
 
 
 def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
-    methods, groups, provenance = _methods(config), _measures(), Provenance()
+    methods, provenance = _methods(config), Provenance()
+    measures = [localisation_measures[name] for name in _MEASURES]
+    measures += [it for it in localisation_measures.values() if not (it.built_in or it.temporal)]
     if isinstance(table := config.known_sources, Path):
         readers, provenance.inputs = table_cases(table, config), checksums([table])
     else:
         readers = seizure_cases(config.model_error)
 
-    def judge(numbered: tuple[int, Callable[[], Case]]) -> tuple[Row, list[Row], Provenance]:
+    def judge(numbered: tuple[int, Callable[[], KnownCase]]) -> tuple[Row, list[Row], Provenance]:
         number, case = numbered[0], numbered[1]()
         own = Provenance(list(case.notes), case.inputs)
         names = {"case": number, "recording": case.recording, "subject": case.subject}
         for chosen in methods:
             check_parameters(chosen.parameters, case.problem)
-        rows = run.each(lambda it: _trial(run, it, case, groups, config.seed, own), methods)
+        rows = run.each(
+            lambda it: _trial(run, it, number, case, measures, config.seed, own), methods
+        )
         by_label = {row["method"]: row for row in rows}
         return names | _described(case), [names | by_label[it.label] for it in methods], own
 
@@ -60,7 +66,9 @@ def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
         provenance.notes += [note for note in own.notes if note not in provenance.notes]
         provenance.failures += sorted(own.failures, key=lambda failure: failure.subject)
     write_csv(pd.DataFrame(cases), folder / "cases.csv")
-    _write_scores(scores, [measure for group in groups for measure in group], methods, folder)
+    entries = [choice.model_dump(mode="json") for choice in config.methods]
+    facts = [method_facts(entry, inverse_methods, config.rule) for entry in entries]
+    _write_scores(scores, measures, facts, folder)
     return provenance
 
 
@@ -73,80 +81,67 @@ def _methods(config: KnownConfig) -> list[Chosen]:
     return methods
 
 
-def _measures() -> list[list[Measure]]:
-    """Ours together, and each plug-in's alone, so that its fault costs no other."""
-    ours = [*TO_THE_TRUTH, *(localisation_measures[name] for name in _OF_SHAPE)]
-    plugged_in = [
-        measure
-        for measure in localisation_measures.values()
-        if not (measure.built_in or measure.temporal)
-    ]
-    return [ours, *([measure] for measure in plugged_in)]
-
-
-def _described(case: Case) -> Row:
+def _described(case: KnownCase) -> Row:
     true = case.truth.positions_mm[case.truth.active]
     return {
         **dict(zip(AXES, true.mean(axis=0), strict=True)),
         "true_points": len(true),
         "sensors": len(case.problem.gain),
         "on_template": case.on_template,
-        "chance_error_mm": distances_mm(case.problem.positions_mm, case.truth).mean(),
+        "chance_error_mm": chance_error_mm(case.problem.positions_mm, case.truth),
     }
 
 
 def _trial(
     run: Run,
     chosen: Chosen,
-    case: Case,
-    groups: Sequence[Sequence[Measure]],
+    number: int,
+    case: KnownCase,
+    measures: Sequence[Measure],
     seed: int,
     provenance: Provenance,
 ) -> Row:
-    def noted(outcome: Outcome) -> Outcome:
-        if outcome.failed:
-            provenance.failures.append(Failure.of(outcome))
-        elif outcome.status == "skipped":
-            provenance.notes.append(Note(chosen.label, f"Skipped: {outcome.message}", "warning"))
-        return outcome
-
     label, method = f"{case.recording}: {chosen.label}", chosen.method
     problem = case.over_time if method.temporal else case.problem
     given: dict[str, Any] = {"method": method, "parameters": chosen.parameters, "problem": problem}
-    fitted = noted(
-        run(
-            label, amplitudes, deadline=True, seed=derive_seed(seed, "fit", case.recording), **given
-        )
+    given |= {"seed": derive_seed(seed, "fit", case.recording), "deadline": True}
+    fitted = attempt(run, provenance.failures, label, _fit, **given)
+    trial = Trial(
+        number, case.truth, {"method": chosen.label, "status": fitted.status} | fitted.values
     )
-    row, values = {"method": chosen.label, "status": fitted.status}, fitted.values
-    if fitted.status != "ok":
-        return row
-    row |= {
-        "status": "ok" if values["converged"] else "not-converged",
-        "seconds": values["seconds"],
+    if fitted.status == "skipped":
+        provenance.notes.append(Note(chosen.label, f"Skipped: {fitted.message}", "warning"))
+    if np.any(amplitude := trial.values.pop("amplitude", 0)):
+        estimate = SourceMap(problem.positions_mm, amplitude, case.truth.cell_mm3)
+        trial.values.update(zip(AXES, estimate.maximum_mm, strict=True))
+        applicable = [it for it in measures if not (it.of_currents and method.standardised)]
+        add_scores(run, label, applicable, {trial: estimate})
+        provenance.failures += [Failure.of(it) for it in trial.errors.values() if it.failed]
+    return trial.values
+
+
+def _fit(
+    method: Method[Problem, Estimate], parameters: Mapping[str, Any], problem: Problem, seed: int
+) -> Row:
+    """Solve a case in a worker. Its `amplitude` is the RMS over time at each point."""
+    fitted = fit(method, parameters, problem, seed)
+    found = source_map(problem.positions_mm, fitted.result.sources, 1.0)
+    return {
+        "amplitude": found.amplitude / np.sqrt(problem.data.shape[1]),
+        "status": "ok" if fitted.result.converged else "not-converged",
+        "seconds": fitted.seconds,
     }
-    row |= dict(zip(AXES, values["peak_mm"], strict=True))
-    estimate = SourceMap(problem.positions_mm, values["amplitude"], case.truth.cell_mm3)
-    for group in groups if np.any(estimate.amplitude) else []:
-        apply = [it for it in group if not (it.of_currents and method.standardised)]
-        maps: dict[str, Any] = {"estimates": [estimate], "truths": [case.truth]}
-        scored = noted(run(f"{label}, scores", score_maps, deadline=True, measures=apply, **maps))
-        row |= {name: column[0] for name, column in scored.values.items()}
-    return row
 
 
 def _write_scores(
-    rows: list[Row], measures: Sequence[Measure], methods: Sequence[Chosen], folder: Path
+    rows: list[Row], measures: Sequence[Measure], methods: Sequence[MethodFacts], folder: Path
 ) -> None:
     criteria = criteria_of(measures)
     names = ["method", "case", "recording", "subject"]
     scores = pd.DataFrame(rows).reindex(columns=[*names, *criteria, *AXES, "seconds", "status"])
-    lost = scores["error_mm"].isna() & (scores["status"] != "skipped")
-    standardised = [it.label for it in methods if it.method.standardised]
-    counted = penalised(scores, criteria.values(), lost, standardised)
+    counted = penalised(scores, criteria.values(), methods)
+    board = leaderboard(counted, criteria.values(), "subject", ["error_mm"], methods)
     # A subject with many recordings counts once in the means too.
-    rivals = [it.label for it in methods if not it.method.control]
-    board = leaderboard(counted, criteria.values(), "subject", ["error_mm"], rivals)
     tables = {it: by_unit(counted, it.name, "subject") for it in criteria.values()}
     for criterion, table in tables.items():
         board[criterion.name] = board["method"].map(table.mean())

@@ -12,10 +12,9 @@ from eegbench.core.errors import InputError
 from eegbench.core.folders import data_folder
 from eegbench.core.records import Array
 from eegbench.experiments.evoked.config import default_model_error
-from eegbench.experiments.known.cases import Case
+from eegbench.experiments.known.cases import KnownCase, TrueRegion
 from eegbench.heads.grid import grid_of, mesh_edges
 from eegbench.inverse.sensors import Sensors, sensors_of
-from eegbench.inverse.source_maps import SourceMap
 
 CITATION = (
     "Sun, R., Sohrabpour, A., Joseph, B., Worrell, G. and He, B. (2024). Seizure sources can be "
@@ -27,7 +26,7 @@ _SFREQ = 500.0
 _HEAD_FILES = ("leadfield_75_20k", "fs_cortex_20k", "fs_cortex_20k_region_mapping")
 
 
-def seizure_cases(model_error: float | None) -> list[Callable[[], Case]]:
+def seizure_cases(model_error: float | None) -> list[Callable[[], KnownCase]]:
     folder = data_folder() / "deepsif"
     files = [folder / "anatomy" / f"{name}.mat" for name in _HEAD_FILES]
     if not all(path.is_file() for path in files):
@@ -52,7 +51,7 @@ def _sensors(gain: Array, vertices_mm: Array, triangles: Array, region: Array) -
 
 def _case(
     patient: Path, number: int, sensors: Sensors, model_error: float, head_files: list[Path]
-) -> Case:
+) -> KnownCase:
     """A second of the seizure, in arbitrary units. With no baseline, noise is unknown."""
     samples = patient / "sz_data" / f"data{number}.mat"
     resection = patient / "anatomy" / "projected_resection_to_fs_cortex.mat"
@@ -60,12 +59,12 @@ def _case(
     removed = np.isin(np.arange(len(grid.points_mm)), read_arrays(resection)["resection_region"])
     allowing, variance = sensors.allowing_for(voltages, None, model_error)
     problem = allowing.problem(voltages, variance, np.arange(voltages.shape[1]) / _SFREQ)
-    return Case(
+    return KnownCase(
         f"{patient.name}-seizure-{number}",
         patient.name,
         problem,
         problem,
-        SourceMap(grid.points_mm, 1.0 * removed, grid.cell_mm3),
+        TrueRegion(grid.points_mm, 1.0 * removed, grid.cell_mm3),
         on_template=True,
         inputs=checksums([samples, resection, *head_files]),
     )

@@ -11,12 +11,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from eegbench.comparison.criteria import Criterion
-from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised, summaries
+from eegbench.comparison.criteria import Criterion, write_criteria
+from eegbench.comparison.leaderboard import (
+    all_zero,
+    by_unit,
+    comparisons,
+    contenders,
+    leaderboard,
+    lost_fits,
+    penalised,
+    summaries,
+)
 from eegbench.comparison.standings import standings
 from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.records import MethodFacts
-from eegbench.core.status import FAILED, SCORED
+from eegbench.core.status import FAILED
 from eegbench.core.tables import read_csv, write_csv
 
 PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
@@ -29,7 +38,7 @@ Criteria = Mapping[str, Criterion]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class InverseVerdict:
     """What a run decided.
 
     shown: the measures of its headline; the first ranks.
@@ -39,6 +48,9 @@ class Verdict:
     shown: list[str]
     standings: dict[str, dict[str, str]]
     model_error: float = 0.0
+
+    def write(self, folder: Path) -> None:
+        (folder / VERDICT).write_text(json.dumps(asdict(self), indent=2) + "\n", "utf-8")
 
 
 def score_columns(measures: Collection[str]) -> list[str]:
@@ -60,44 +72,55 @@ def conclude(
     model_error: float,
 ) -> None:
     """Write the tables and the verdict that follow from the folder's cases and scores."""
-    scores, cases = _scores(folder, "scores"), read_table(folder, "cases")
-    shown, counted = _shown(criteria, measure), _counted(scores, criteria, methods, cases)
-    board = _leaderboard(counted, criteria, shown)
-    rivals = _contenders(board, methods)
+    cases, counted = (
+        read_table(folder, "cases"),
+        counted_scores(folder, "scores", criteria, methods),
+    )
+    shown = _shown(criteria, measure)
+    board = _leaderboard(counted, criteria, shown, methods)
     tested = [criterion for criterion in criteria.values() if criterion.best]
     ranked = {c: by_unit(counted, c.name, "draw").filter(board["method"]) for c in tested}
     frames = {
-        "summary": _summary(scores, criteria),
+        "summary": _summary(_scores(folder, "scores"), criteria),
         "leaderboard": board,
         "comparisons": comparisons(ranked),
-        "strata": _strata(counted, cases, shown, rivals),
+        "strata": _strata(counted, cases, shown, contenders(counted, methods)),
     }
     if (folder / "crime_scores.csv").exists():
-        criminal = _counted(_scores(folder, "crime_scores"), criteria, methods, cases)
+        criminal = counted_scores(folder, "crime_scores", criteria, methods)
         frames["crime_cost"] = pd.concat([_crime_cost(counted, criminal, c) for c in tested])
-    verdict = replace(_verdict(counted, criteria, shown, rivals), model_error=model_error)
-    (folder / VERDICT).write_text(json.dumps(asdict(verdict), indent=2) + "\n", "utf-8")
+    replace(verdict_of(counted, criteria, measure, methods), model_error=model_error).write(folder)
+    write_criteria(criteria.values(), folder)
     for name, frame in frames.items():
         write_csv(frame, folder / f"{name}.csv")
 
 
-def verdict_afresh(
-    scores: pd.DataFrame,
-    cases: pd.DataFrame,
-    board: pd.DataFrame,
-    criteria: Criteria,
-    measure: str,
-    methods: Sequence[MethodFacts],
-) -> Verdict:
-    """For a run that stored none."""
-    counted = _counted(scores, criteria, methods, cases)
-    return _verdict(counted, criteria, _shown(criteria, measure), _contenders(board, methods))
+def counted_scores(
+    folder: Path, name: str, criteria: Criteria, methods: Sequence[MethodFacts]
+) -> pd.DataFrame:
+    """Read a table of scores, and give its lost fits the worst, so that failing never pays."""
+    scores, peaks = _scores(folder, name), read_table(folder, "cases")["peaks"]
+    lost = lost_fits(scores)
+    return penalised(scores, criteria.values(), methods).assign(
+        en=scores["en"].mask(lost, 0.0),
+        misses=scores["misses"].mask(lost, scores["case"].map(peaks)),
+        all_zero=all_zero(scores),
+    )
+
+
+def verdict_of(
+    counted: pd.DataFrame, criteria: Criteria, measure: str, methods: Sequence[MethodFacts]
+) -> InverseVerdict:
+    """Find each method's standing in every measure that ranks."""
+    rivals = contenders(counted, methods)
+    tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
+    stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
+    return InverseVerdict([criterion.name for criterion in _shown(criteria, measure)], stands)
 
 
 def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     """By method: each measure's mean, `loss <name>` (lower is better), and cases `skipped`."""
-    lost = scores["error_mm"].isna() & (scores["status"] != "skipped")
-    means = penalised(scores, criteria.values(), lost).groupby("method")[list(criteria)].mean()
+    means = penalised(scores, criteria.values()).groupby("method")[list(criteria)].mean()
     for name, criterion in criteria.items():
         # Rounded, so that the order of a sum cannot choose between equal settings.
         means[f"loss {name}"] = means[name].round(9) * (-1 if criterion.higher_is_better else 1)
@@ -120,37 +143,6 @@ def _shown(criteria: Criteria, measure: str) -> list[Criterion]:
     return [criteria[measure], criteria["distance" if measure == "error_mm" else "error_mm"]]
 
 
-def _counted(
-    scores: pd.DataFrame, criteria: Criteria, methods: Sequence[MethodFacts], cases: pd.DataFrame
-) -> pd.DataFrame:
-    """Give failures and all-zero estimates the worst score, so that failing never pays."""
-    lost = scores["status"].isin(FAILED) | _all_zero(scores)
-    standardised = [method.label for method in methods if method.standardised]
-    return penalised(scores, criteria.values(), lost, standardised).assign(
-        en=scores["en"].mask(lost, 0.0),
-        misses=scores["misses"].mask(lost, scores["case"].map(cases["peaks"])),
-    )
-
-
-def _all_zero(scores: pd.DataFrame) -> pd.Series:
-    return scores["status"].isin(SCORED) & scores["blur"].isna()
-
-
-def _contenders(board: pd.DataFrame, methods: Sequence[MethodFacts]) -> list[str]:
-    """Those that may be called the best: real methods, blind to the truth, that took every case."""
-    blind = [method.label for method in methods if not (method.oracle or method.control)]
-    complete = (board["skipped"] == 0) & (board["cases"] > board["failed"])
-    return board.loc[complete & board["method"].isin(blind), "method"].tolist()
-
-
-def _verdict(
-    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion], rivals: Sequence[str]
-) -> Verdict:
-    tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
-    stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
-    return Verdict([criterion.name for criterion in shown], stands)
-
-
 def _summary(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     """Mean and sample deviation over the scored cases of each method and region, or level."""
     counted = scores.assign(n=scores["en"].notna(), failed=scores["status"].isin(FAILED))
@@ -162,11 +154,14 @@ def _summary(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
 
 
 def _leaderboard(
-    counted: pd.DataFrame, criteria: Criteria, shown: Sequence[Criterion]
+    counted: pd.DataFrame,
+    criteria: Criteria,
+    shown: Sequence[Criterion],
+    methods: Sequence[MethodFacts],
 ) -> pd.DataFrame:
     names = [criterion.name for criterion in shown]
-    board = leaderboard(counted, criteria.values(), "draw", names).set_index("method")
-    flagged = counted.assign(all_zero=_all_zero(counted), at_edge=counted["edge"] != "")
+    board = leaderboard(counted, criteria.values(), "draw", names, methods).set_index("method")
+    flagged = counted.assign(at_edge=counted["edge"] != "")
     # A ratio's mean is that of its few largest values.
     own = {"blur": "median", "visibility": "median", "seconds": "mean", "gap": "max"}
     own |= {"all_zero": "sum", "at_edge": "sum"}

@@ -154,15 +154,6 @@ class Mismatch(Settings):
     crime_pairs: NonNegativeInt = 50
     """Cases that also run with the inverse crime, to show its worth to each method."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _complete_account(cls, given: Any) -> Any:
-        """A mismatch that lists every other change, as format 1 does, means only those."""
-        keys = set(map(canonical_key, given)) if isinstance(given, dict) else set()
-        if keys >= _NO_CHANGE.keys() and keys.isdisjoint(_ONE_PLAIN_HEAD):
-            return given | _ONE_PLAIN_HEAD
-        return given
-
     @model_validator(mode="after")
     def _no_idle_setting(self) -> Self:
         for key, same in (_NO_CHANGE | _ONE_PLAIN_HEAD).items() if self.is_file else ():

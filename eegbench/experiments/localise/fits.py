@@ -21,7 +21,7 @@ from eegbench.inverse.noise import baseline_pattern
 from eegbench.inverse.sensors import Sensors
 from eegbench.inverse.source_maps import CourseMap, TrueCourses, source_map
 
-TROUBLE = "trouble with "
+MEASURE_ERROR = "trouble with "
 """With a measure's name, the key of what it raised."""
 
 
@@ -55,12 +55,22 @@ class Measurement:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """What a method's `train` gets: cases like those to be scored, from other sources and heads.
+    """Training cases for a method that learns, which its `train` function receives.
 
-    voltages: (case, channel) or (case, channel, time), average-referenced.
-    sources: (case, point * n_orient), as a method should return them; with time, their RMS.
-    patches, courses: with time, (case, source, point * n_orient) and (case, source, time), whose
-        product is the truth.
+    They are simulated like the cases to be scored, but from other sources, heads and noise.
+
+    Attributes
+    ----------
+    voltages : array, shape (n_cases, n_channels) or (n_cases, n_channels, n_times)
+        The data of each case, with an average reference.
+    sources : array, shape (n_cases, n_points * n_orient)
+        The true sources, as a method should return them. With time, these are their RMS.
+    patches : array, shape (n_cases, n_sources, n_points * n_orient), or None
+        With time, the spatial pattern of each source.
+    courses : array, shape (n_cases, n_sources, n_times), or None
+        With time, the course of each source. The truth is the product of patches and courses.
+    problems : iterator of Problem
+        Each case in the form in which the method will get the scored ones.
     """
 
     voltages: Array
@@ -120,7 +130,7 @@ class Space:
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction:
+class CourseSummary:
     """What to make of estimates over time.
 
     measures: those of time courses, and `truths` what they need of each case.
@@ -140,10 +150,10 @@ class Reduction:
             estimate, truth = self.space.map_of(sources), self.truths[index].map()
         for measure in self.measures:
             try:
-                value, trouble = float(measure.function(estimate, truth)), ""
+                value, message = float(measure.function(estimate, truth)), ""
             except Exception as error:  # It must cost neither the fit nor the other measures.
-                value, trouble = np.nan, f"{type(error).__name__}: {error}"
-            row |= {measure.name: value, TROUBLE + measure.name: trouble}
+                value, message = np.nan, f"{type(error).__name__}: {error}"
+            row |= {measure.name: value, MEASURE_ERROR + measure.name: message}
         return row
 
 
@@ -153,7 +163,7 @@ def fit_cases(
     measurements: Sequence[Measurement],
     model_error: float,
     seeds: Sequence[int],
-    reduction: Reduction | None = None,
+    summary: CourseSummary | None = None,
 ) -> dict[str, Array]:
     """Solve each case on its own. Each result has a row per case."""
     rows: list[dict[str, Any]] = []
@@ -163,11 +173,7 @@ def fit_cases(
         numbers = {"lambda": found.lam, "gcv": found.gcv, "gap": found.gap, "df": found.df}
         rows.append(
             # A copy, since a method may hand back the same buffer for the next case.
-            (
-                reduction(index, found.sources)
-                if reduction
-                else {"sources": found.sources[:, 0].copy()}
-            )
+            (summary(index, found.sources) if summary else {"sources": found.sources[:, 0].copy()})
             | {name: np.nan if value is None else float(value) for name, value in numbers.items()}
             | {"status": "ok" if found.converged else "not-converged", "edge": found.edge}
             | {"seconds": fitted.seconds, "weights": found.weights}
@@ -178,9 +184,9 @@ def fit_cases(
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def reduce_case(sources: Array, reduction: Reduction) -> dict[str, Any]:
+def summarise_case(sources: Array, summary: CourseSummary) -> dict[str, Any]:
     """For an estimate over time that was computed elsewhere."""
-    return reduction(0, sources)
+    return summary(0, sources)
 
 
 def train(

@@ -21,7 +21,7 @@ from eegbench.experiments.localise.cases import simulate_cases
 from eegbench.experiments.localise.conclusions import mean_losses
 from eegbench.experiments.localise.config import Design, InvertConfig, RandomSources, Tuning
 from eegbench.experiments.localise.simulation import Simulation
-from eegbench.experiments.localise.trials import Entrant, ScoreSheet, Scoring, all_trials
+from eegbench.experiments.localise.trials import MethodSetting, ScoreSheet, Scoring, all_trials
 from eegbench.inverse.source_maps import root_mean_square
 
 _MODEL_ERRORS = (0.003, 0.3)
@@ -39,31 +39,31 @@ class HeldOut:
         self._run, self._config, self._scored = run, config, scored
         self._examples: fits.Examples | None = None
 
-    def trained(self, entrant: Entrant) -> Entrant:
+    def trained(self, entry: MethodSetting) -> MethodSetting:
         """With what its method learns, if it is one that learns."""
-        chosen = entrant.chosen
-        if not chosen.method.train or entrant.training:
-            return entrant
+        chosen = entry.chosen
+        if not chosen.method.train or entry.training:
+            return entry
         self._examples = self._examples or self._make_examples()
         outcome = self._run(
             f"training of {chosen.label}",
             fits.train,
             method=chosen.method,
             parameters=fits.training_parameters(chosen.method, chosen.parameters),
-            examples=replace(self._examples, model_error=entrant.model_error),
+            examples=replace(self._examples, model_error=entry.model_error),
             seed=derive_seed(self._config.seed, "training", "fit"),
         )
-        return replace(entrant, training=outcome)
+        return replace(entry, training=outcome)
 
     def tuned(
-        self, entrants: Sequence[Entrant], tuning: Tuning, grids: Grids, guide: Measure
-    ) -> tuple[list[Entrant], pd.DataFrame]:
-        """Each entrant at the best of its settings, and the table of all that were tried."""
+        self, entries: Sequence[MethodSetting], tuning: Tuning, grids: Grids, guide: Measure
+    ) -> tuple[list[MethodSetting], pd.DataFrame]:
+        """Each method at the best of its settings, and the table of all that were tried."""
         tried = {
-            f"{entrant.label}, setting {number}": (entrant.label, number, self.trained(setting))
-            for entrant in entrants
-            if entrant.label in grids
-            for number, setting in enumerate(_settings(entrant, grids[entrant.label], tuning))
+            f"{entry.label}, setting {number}": (entry.label, number, self.trained(setting))
+            for entry in entries
+            if entry.label in grids
+            for number, setting in enumerate(_settings(entry, grids[entry.label], tuning))
         }
         cases = self._cases("tuning", tuning.cases)
         # Where the guide does not apply, as to a standardised map, the error decides.
@@ -71,8 +71,8 @@ class HeldOut:
         scoring = Scoring(cases, measures, guide, self._config.seed, self._config.whitens(cases))
         sheet = ScoreSheet(cases.cases, list(tried), [measure.name for measure in measures])
         named = [setting.labelled(name) for name, (_, _, setting) in tried.items()]
-        for entrant, trial in all_trials(self._run, scoring, named, "Tuning"):
-            sheet.add(entrant.label, trial)
+        for entry, trial in all_trials(self._run, scoring, named, "Tuning"):
+            sheet.add(entry.label, trial)
 
         losses = mean_losses(sheet.scores(), criteria_of(measures))
         rows = [
@@ -86,7 +86,7 @@ class HeldOut:
         winners = {tried[name][0]: tried[name][2] for name in best}
         table = table.assign(chosen=table.index.isin(best))
         columns = [*rows[0], *(measure.name for measure in measures), "chosen"]
-        return [winners.get(entrant.label, entrant) for entrant in entrants], table[columns]
+        return [winners.get(entry.label, entry) for entry in entries], table[columns]
 
     def _make_examples(self) -> fits.Examples:
         cases = self._cases("training", self._config.training_cases)
@@ -121,16 +121,16 @@ class HeldOut:
         )
 
 
-def tuning_grids(entrants: Sequence[Entrant], tuning: Tuning) -> Grids:
+def tuning_grids(entries: Sequence[MethodSetting], tuning: Tuning) -> Grids:
     """The validated values for each method that is tuned. What the config sets stays as it is."""
-    tunable = {e.label: e for e in entrants if not (e.chosen.oracle or e.chosen.method.control)}
+    tunable = {e.label: e for e in entries if not (e.chosen.oracle or e.chosen.method.control)}
     among = {label.lower(): values for label, values in tuning.among.items()}
     if stray := [label for label in among if label not in tunable]:
         raise InputError(f"tune.among: {unknown('tuned method', stray[0], tunable)}")
     grids = {}
-    for label, entrant in tunable.items():
-        method, parameters = entrant.chosen.method, entrant.chosen.parameters
-        grid = {k: values for k, values in method.tuning.items() if k not in entrant.facts.changed}
+    for label, entry in tunable.items():
+        method, parameters = entry.chosen.method, entry.chosen.parameters
+        grid = {k: values for k, values in method.tuning.items() if k not in entry.facts.changed}
         grid |= {spelled(k, parameters) or k: values for k, values in among.get(label, {}).items()}
         where = f"tune.among.{label}"
         grids[label] = {
@@ -142,16 +142,18 @@ def tuning_grids(entrants: Sequence[Entrant], tuning: Tuning) -> Grids:
     return grids
 
 
-def _settings(entrant: Entrant, grid: Mapping[str, list[Any]], tuning: Tuning) -> Iterator[Entrant]:
+def _settings(
+    entry: MethodSetting, grid: Mapping[str, list[Any]], tuning: Tuning
+) -> Iterator[MethodSetting]:
     """Its own, then a Latin hypercube over the model error and `grid`: as many for every method."""
-    yield entrant
+    yield entry
     count = tuning.settings - 1
     spread = {key: _spread(values, count, key) for key, values in grid.items()}
     lowest, highest = np.log(_MODEL_ERRORS)
     for index in range(count):
         model_error = np.exp(lowest + (highest - lowest) * (index + 0.5) / count)
         changes = {key: values[index] for key, values in spread.items()}
-        yield entrant.at(float(f"{model_error:.2g}"), changes)
+        yield entry.at(float(f"{model_error:.2g}"), changes)
 
 
 def _spread(values: Sequence[Any], count: int, name: str) -> list[Any]:

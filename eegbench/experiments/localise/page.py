@@ -9,13 +9,12 @@ import pandas as pd
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.leaderboard import against
 from eegbench.comparison.standings import BEHIND, BEST, TIE, UNTESTED, too_few
-from eegbench.core.schema import canonical_key
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
-from eegbench.experiments.localise.conclusions import PAPER_MEASURES
+from eegbench.experiments.localise.conclusions import PAPER_MEASURES, read_table
 from eegbench.experiments.localise.config import InvertConfig, RandomSources
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import Stored, read_results, read_table
+from eegbench.experiments.localise.results import InverseResults, read_results
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.simulation_page import (
     case_table,
@@ -60,7 +59,7 @@ _HEADERS = {
 
 
 def page(config: InvertConfig, folder: Path) -> Page:
-    stored = read_results(folder, canonical_key(config.measure))
+    stored = read_results(folder)
     with open_simulation(folder / "simulation.h5") as simulation:
         # A paper's own sections show its maps.
         example = [] if config.paper or not stored.shown else [*_example(stored, simulation)]
@@ -85,7 +84,7 @@ def page(config: InvertConfig, folder: Path) -> Page:
     )
 
 
-def _verdict(stored: Stored) -> str:
+def _verdict(stored: InverseResults) -> str:
     board = stored.board
     scored = board[board["cases"] > board["failed"]].set_index("method")
     lost = [
@@ -122,7 +121,7 @@ def _caveats(config: InvertConfig) -> Iterator[str]:
         )
 
 
-def _leaderboard(stored: Stored) -> Table:
+def _leaderboard(stored: InverseResults) -> Table:
     chance = f"Chance: an error of {stored.chance_mm:.0f} mm"
     if "course_correlation" in stored.criteria:
         beside: Sequence[str] = ("auc_close", "auc_far", "dice")
@@ -143,7 +142,7 @@ def _leaderboard(stored: Stored) -> Table:
     return _table(stored, "leaderboard", stored.board[list(dict.fromkeys(columns))], caption)
 
 
-def _ranking(stored: Stored) -> Iterator[Block]:
+def _ranking(stored: InverseResults) -> Iterator[Block]:
     if oracles := [method.label for method in stored.methods if method.oracle]:
         text = "Tuned on each case with the truth, which no real analysis can do"
         yield Text(f"{text}: {', '.join(oracles)}.", "warning")
@@ -153,7 +152,7 @@ def _ranking(stored: Stored) -> Iterator[Block]:
         yield Picture("ranking", draw, "Means over the cases, with 95% bootstrap intervals.")
 
 
-def _comparisons(stored: Stored) -> Iterator[Block]:
+def _comparisons(stored: InverseResults) -> Iterator[Block]:
     if stored.tests.empty:
         return
     draws = stored.cases["draw"].nunique()
@@ -179,7 +178,7 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
         yield Picture("verdicts", draw, "Every pair of methods.")
 
 
-def _wins_in_words(stored: Stored) -> Iterator[Block]:
+def _wins_in_words(stored: InverseResults) -> Iterator[Block]:
     """A row for each method that has the best mean somewhere."""
     if len(stored.board) == 1 or not stored.shown:
         return
@@ -196,7 +195,7 @@ def _wins_in_words(stored: Stored) -> Iterator[Block]:
     yield Table("wins", pd.DataFrame(rows, columns=columns), caption)
 
 
-def _wins(stored: Stored) -> Iterator[Block]:
+def _wins(stored: InverseResults) -> Iterator[Block]:
     strata, swept = read_table(stored.folder, "strata"), stored.cases["factor"].notna().any()
     if len(stored.board) > _MOST_DRAWN or (len(stored.board) == 1 and not swept):
         return
@@ -234,7 +233,7 @@ def _winners(scores: pd.DataFrame, measure: Criterion) -> pd.Series:
     return best.idxmax(axis=1).where(best.sum(axis=1) == 1, "tie")
 
 
-def _crime_cost(stored: Stored) -> Iterator[Block]:
+def _crime_cost(stored: InverseResults) -> Iterator[Block]:
     if not (stored.folder / "crime_cost.csv").is_file():
         return
     cost = read_table(stored.folder, "crime_cost")
@@ -255,7 +254,7 @@ def _crime_cost(stored: Stored) -> Iterator[Block]:
         yield _table(stored, f"crime-{measure.name}", rows, caption, measure)
 
 
-def _tuning(stored: Stored) -> Iterator[Block]:
+def _tuning(stored: InverseResults) -> Iterator[Block]:
     if (stored.folder / "tuning.csv").is_file():
         tried = read_table(stored.folder, "tuning")
         chosen = tried[tried["chosen"]].drop(columns=["setting", "chosen"])
@@ -265,7 +264,7 @@ def _tuning(stored: Stored) -> Iterator[Block]:
         yield _table(stored, "tuning", chosen, caption)
 
 
-def _further(stored: Stored) -> Iterator[Block]:
+def _further(stored: InverseResults) -> Iterator[Block]:
     others = [name for name in stored.criteria if name not in _leaderboard(stored).columns]
     board = stored.board[["method", *others]].dropna(axis=1, how="all")
     yield _table(
@@ -278,7 +277,7 @@ def _further(stored: Stored) -> Iterator[Block]:
     )
 
 
-def _example(stored: Stored, simulation: Simulation) -> Iterator[Picture]:
+def _example(stored: InverseResults, simulation: Simulation) -> Iterator[Picture]:
     """A case of median depth, among those with the commonest number of sources."""
     cases = stored.cases[stored.cases["peaks"] == stored.cases["peaks"].mode().max()]
     case = int((cases["depth_mm"] - cases["depth_mm"].median()).abs().idxmin())
@@ -305,7 +304,7 @@ def _example(stored: Stored, simulation: Simulation) -> Iterator[Picture]:
         )
 
 
-def _methods(stored: Stored, config: InvertConfig, simulation: Simulation) -> Section:
+def _methods(stored: InverseResults, config: InvertConfig, simulation: Simulation) -> Section:
     more: list[Block] = [case_table(stored.cases)]
     if given := config.simulation_file:
         done = [f"The cases are those of {given.name}."]
@@ -330,7 +329,11 @@ def _methods(stored: Stored, config: InvertConfig, simulation: Simulation) -> Se
 
 
 def _table(
-    stored: Stored, name: str, frame: pd.DataFrame, caption: str, measure: Criterion | None = None
+    stored: InverseResults,
+    name: str,
+    frame: pd.DataFrame,
+    caption: str,
+    measure: Criterion | None = None,
 ) -> Table:
     """`measure` is the one whose differences the frame holds, if it holds any."""
     criteria = stored.criteria.values()

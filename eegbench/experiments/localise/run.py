@@ -20,14 +20,18 @@ from eegbench.experiments.config import choose_methods, method_facts
 from eegbench.experiments.estimates import create_estimates, open_estimates
 from eegbench.experiments.localise import simulate
 from eegbench.experiments.localise.cases import MOST_VALUES
-from eegbench.experiments.localise.conclusions import PAPER_MEASURES, score_columns
+from eegbench.experiments.localise.conclusions import (
+    PAPER_MEASURES,
+    conclude,
+    read_table,
+    score_columns,
+)
 from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR, InvertConfig
-from eegbench.experiments.localise.elsewhere import Elsewhere, read_estimates
 from eegbench.experiments.localise.files import UNITS, open_simulation, was_edited
 from eegbench.experiments.localise.held_out import HeldOut, tuning_grids
-from eegbench.experiments.localise.results import write_results
+from eegbench.experiments.localise.imported import ImportedEstimates, read_estimates
 from eegbench.experiments.localise.simulation import Simulation
-from eegbench.experiments.localise.trials import Entrant, ScoreSheet, Scoring, all_trials
+from eegbench.experiments.localise.trials import MethodSetting, ScoreSheet, Scoring, all_trials
 from eegbench.experiments.provenance import Provenance
 from eegbench.heads.stc import map_space
 from eegbench.inverse.selection import check_parameters
@@ -47,23 +51,26 @@ _EDITED = (
 
 
 def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
-    entrants, guide = _entrants(config), _guide(config.measure)
-    grids = tuning_grids(entrants, config.tune) if config.tune else {}
+    entries, guide = _entries(config), _guide(config.measure)
+    grids = tuning_grids(entries, config.tune) if config.tune else {}
     provenance, edited = _write_simulation(config, folder)
 
     with open_simulation(folder / "simulation.h5") as simulation:
         if edited:
             simulation.paired.clear()
-        elsewhere = [read_estimates(*given, simulation) for given in config.estimates.items()]
+        imported = [read_estimates(*given, simulation) for given in config.estimates.items()]
         measures, model_error = _measures(simulation, guide), _model_error(config, simulation)
-        entrants = [entrant.at(model_error, {}) for entrant in entrants]
-        _check(entrants, config, simulation)
+        entries = [entry.at(model_error, {}) for entry in entries]
+        _check(entries, config, simulation)
 
         held_out = HeldOut(run, config, simulation)
         if config.tune and grids:
-            entrants, tried = held_out.tuned(entrants, config.tune, grids, guide)
+            entries, tried = held_out.tuned(entries, config.tune, grids, guide)
             write_csv(tried, folder / "tuning.csv")
-        everyone: list[Entrant | Elsewhere] = [*map(held_out.trained, entrants), *elsewhere]
+        everyone: list[MethodSetting | ImportedEstimates] = [
+            *map(held_out.trained, entries),
+            *imported,
+        ]
         whiten, keep = config.whitens(simulation), config.keep_courses
         scoring = Scoring(simulation, measures, guide, config.seed, whiten, keep)
         sheet = ScoreSheet(
@@ -74,23 +81,18 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
         if simulation.grid.vertices is not None:
             _write_surfaces(simulation, config, folder)
 
-    provenance.methods = [entrant.facts for entrant in everyone]
+    provenance.methods = [entry.facts for entry in everyone]
     provenance.inputs |= checksums(config.estimates.values())
-    board = write_results(
-        sheet.scores(),
-        sheet.scores(crime=True),
-        criteria_of(measures),
-        guide.name,
-        provenance.methods,
-        model_error,
-        folder,
-    )
+    write_csv(sheet.scores(), folder / "scores.csv")
+    if len(with_crime := sheet.scores(crime=True)):
+        write_csv(with_crime, folder / "crime_scores.csv")
+    conclude(folder, criteria_of(measures), guide.name, provenance.methods, model_error)
     provenance.failures, skips = sheet.remarks()
-    provenance.notes += [*skips, *_remarks(board, entrants)]
+    provenance.notes += [*skips, *_remarks(read_table(folder, "leaderboard"), entries)]
     return provenance
 
 
-def _entrants(config: InvertConfig) -> list[Entrant]:
+def _entries(config: InvertConfig) -> list[MethodSetting]:
     methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
     if not methods and not config.estimates:
         raise InputError("methods: List at least one. `eegbench methods` shows them.")
@@ -110,7 +112,9 @@ def _entrants(config: InvertConfig) -> list[Entrant]:
                 "what that returns."
             )
     return [
-        Entrant(chosen, method_facts(choice.model_dump(mode="json"), inverse_methods, config.rule))
+        MethodSetting(
+            chosen, method_facts(choice.model_dump(mode="json"), inverse_methods, config.rule)
+        )
         for chosen, choice in zip(methods, config.methods, strict=True)
     ]
 
@@ -151,17 +155,17 @@ def _model_error(config: InvertConfig, simulation: Simulation) -> float:
     return 0.0 if simulation.inverse_crime or config.paper else DEFAULT_MODEL_ERROR
 
 
-def _check(entrants: Sequence[Entrant], config: InvertConfig, simulation: Simulation) -> None:
+def _check(entries: Sequence[MethodSetting], config: InvertConfig, simulation: Simulation) -> None:
     """Refuse before any fit what these cases cannot give."""
     # A case without a noise level, if there is one, is the one that a rule may refuse.
     barest = simulation.measurement(int(simulation.cases["snr"].isna().argmax()))
-    for entrant in entrants:
-        for candidate in entrant.candidates():
-            problem = barest.problem(entrant.model_error)
-            check_parameters(entrant.chosen.parameters | candidate, problem)
+    for entry in entries:
+        for candidate in entry.candidates():
+            problem = barest.problem(entry.model_error)
+            check_parameters(entry.chosen.parameters | candidate, problem)
     size = config.training_cases * barest.sensors.gain.shape[1]
     size *= 1 if simulation.courses is None else simulation.courses.shape[1] + 1
-    if size > 2 * MOST_VALUES and any(entrant.chosen.method.train for entrant in entrants):
+    if size > 2 * MOST_VALUES and any(entry.chosen.method.train for entry in entries):
         raise InputError(
             f"training_cases: Their sources would be {size:,} values, and the limit is "
             f"{2 * MOST_VALUES:,}. Take fewer cases, or a coarser grid."
@@ -171,21 +175,21 @@ def _check(entrants: Sequence[Entrant], config: InvertConfig, simulation: Simula
 def _invert(
     run: Run,
     scoring: Scoring,
-    entrants: Sequence[Entrant | Elsewhere],
+    entries: Sequence[MethodSetting | ImportedEstimates],
     sheet: ScoreSheet,
     folder: Path,
 ) -> None:
     """Maps go straight to disk, and numbers to the sheet."""
     simulation = scoring.simulation
     with create_estimates(folder, len(simulation), UNITS) as estimates:
-        for facts in (entrant.facts for entrant in entrants):
+        for facts in (entry.facts for entry in entries):
             estimates.add_method(
                 facts.label, standardised=facts.standardised, oracle=bool(facts.oracle)
             )
-        for entrant, trial in all_trials(run, scoring, entrants, "Inverting and scoring"):
-            label, case, values = entrant.label, trial.case.number, trial.values
+        for entry, trial in all_trials(run, scoring, entries, "Inverting and scoring"):
+            label, case, values = entry.label, trial.number, trial.values
             sheet.add(label, trial)
-            if "sources" in values and not trial.case.crime:
+            if "sources" in values and not trial.crime:
                 vectors = simulation.space.vectors(values["sources"])
                 estimates.write(label, case, vectors, values["weights"])
             if "courses" in values:
@@ -221,8 +225,8 @@ def _write_surfaces(simulation: Simulation, config: InvertConfig, folder: Path) 
                 write("_truth", case, simulation.sources[case][..., None])
 
 
-def _remarks(board: pd.DataFrame, entrants: Sequence[Entrant]) -> Iterator[Note]:
-    for chosen in (entrant.chosen for entrant in entrants):
+def _remarks(board: pd.DataFrame, entries: Sequence[MethodSetting]) -> Iterator[Note]:
+    for chosen in (entry.chosen for entry in entries):
         if chosen.oracle:
             text = f"Tuned with the truth ({', '.join(chosen.oracle)}): a bound, not a result."
             yield Note(chosen.label, text, "warning")

@@ -1,8 +1,8 @@
 """One method on a few cases: fit it, score it, and for an oracle keep each case's best."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, product
 from typing import Any, Self
 
@@ -18,20 +18,20 @@ from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.localise import fits
 from eegbench.experiments.localise.conclusions import score_columns
-from eegbench.experiments.localise.elsewhere import Elsewhere
+from eegbench.experiments.localise.imported import ImportedEstimates
 from eegbench.experiments.localise.simulation import Simulation
+from eegbench.experiments.map_scores import Trial, add_scores, case_list, each_apart
 from eegbench.experiments.provenance import Failure
-from eegbench.inverse.measures.maps import score_maps
 from eegbench.inverse.source_maps import SourceMap, TrueCourses
 
 BATCH = 5
-"""Cases per cell: few, so that a slow method spreads over the workers on the paper's 20."""
+"""Cases per call: few, so that a slow method spreads over the workers on the paper's 20."""
 
 _WORDS = ("status", "edge", "oracle")
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class MethodSetting:
     """A method at one setting. training: the outcome of its training step, if it has one."""
 
     chosen: Chosen
@@ -83,20 +83,6 @@ class Case:
     over_time: TrueCourses | None
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """How a method did on a case.
-
-    values: its row of scores.csv, and unless the fit failed its `sources`, `weights` and perhaps
-        `courses`.
-    troubles: each cell that did not end well, by the measure that it cost, or "" for all.
-    """
-
-    case: Case
-    values: dict[str, Any]
-    troubles: dict[str, Outcome] = field(default_factory=dict)
-
-
 class ScoreSheet:
     """A row per method and case, kept in arrays: a sweep may have a million."""
 
@@ -107,14 +93,14 @@ class ScoreSheet:
         self._rows: dict[tuple[str, bool], Array] = defaultdict(
             lambda: np.zeros(len(cases), layout)
         )
-        self._troubles: dict[tuple[str, str, bool, str, str], dict[int, str]] = defaultdict(dict)
+        self._errors: dict[tuple[str, str, bool, str, str], dict[int, str]] = defaultdict(dict)
 
     def add(self, label: str, trial: Trial) -> None:
-        case, row = trial.case, tuple(trial.values.get(name, np.nan) for name in self._columns)
-        self._rows[label, case.crime][case.number] = row
-        for measure, end in trial.troubles.items():
-            trouble = (label, measure, case.crime, end.status, end.message)
-            self._troubles[trouble][case.number] = end.log
+        row = tuple(trial.values.get(name, np.nan) for name in self._columns)
+        self._rows[label, trial.crime][trial.number] = row
+        for measure, end in trial.errors.items():
+            key = (label, measure, trial.crime, end.status, end.message)
+            self._errors[key][trial.number] = end.log
 
     def scores(self, *, crime: bool = False) -> pd.DataFrame:
         described = self._cases.reset_index(names="case")
@@ -130,7 +116,7 @@ class ScoreSheet:
     def remarks(self) -> tuple[list[Failure], list[Note]]:
         """A failure, or a note of a skip, for each method and message."""
         failures, notes = [], []
-        for (label, measure, crime, status, message), logs in sorted(self._troubles.items()):
+        for (label, measure, crime, status, message), logs in sorted(self._errors.items()):
             subject = f"{measure} of {label}" if measure else label
             which = case_list(list(logs)) + (" with the inverse crime" if crime else "")
             if status != "skipped":
@@ -141,21 +127,26 @@ class ScoreSheet:
 
 
 def all_trials(
-    run: Run, scoring: Scoring, entrants: Sequence[Entrant | Elsewhere], description: str
-) -> Iterator[tuple[Entrant | Elsewhere, Trial]]:
-    """Every entrant on every case, in no fixed order."""
+    run: Run,
+    scoring: Scoring,
+    entries: Sequence[MethodSetting | ImportedEstimates],
+    description: str,
+) -> Iterator[tuple[MethodSetting | ImportedEstimates, Trial]]:
+    """Run every method on every case, in no fixed order."""
     batches = _batches(scoring)
 
-    def taking_part(crime: bool) -> list[Entrant | Elsewhere]:
-        return [entrant for entrant in entrants if isinstance(entrant, Entrant) or not crime]
+    def taking_part(crime: bool) -> list[MethodSetting | ImportedEstimates]:
+        return [entry for entry in entries if isinstance(entry, MethodSetting) or not crime]
 
-    def tasks() -> Iterator[tuple[Entrant | Elsewhere, list[Case]]]:
+    def tasks() -> Iterator[tuple[MethodSetting | ImportedEstimates, list[Case]]]:
         for numbers, crime in batches:
             cases = [load_case(scoring, number, crime) for number in numbers]
-            yield from ((entrant, cases) for entrant in taking_part(crime))
+            yield from ((entry, cases) for entry in taking_part(crime))
 
-    def task(given: tuple[Entrant | Elsewhere, list[Case]]) -> list[tuple[Any, Trial]]:
-        return [(given[0], trial) for trial in judge(run, scoring, *given)]
+    def task(
+        given: tuple[MethodSetting | ImportedEstimates, list[Case]],
+    ) -> list[tuple[Any, Trial]]:
+        return [(given[0], trial) for trial in fit_and_score(run, scoring, *given)]
 
     total = sum(len(taking_part(crime)) for _, crime in batches)
     for trials in run.each(task, tasks(), description, total):
@@ -175,33 +166,24 @@ def load_case(scoring: Scoring, number: int, crime: bool = False) -> Case:
     )
 
 
-def judge(
-    run: Run, scoring: Scoring, entrant: Entrant | Elsewhere, cases: Sequence[Case]
+def fit_and_score(
+    run: Run, scoring: Scoring, entry: MethodSetting | ImportedEstimates, cases: Sequence[Case]
 ) -> list[Trial]:
-    standardised = entrant.facts.standardised
+    standardised = entry.facts.standardised
     measures = [m for m in scoring.measures if not (m.of_currents and standardised)]
     scoring = replace(scoring, measures=measures)
-    if isinstance(entrant, Elsewhere):
-        return _scored(run, scoring, entrant.label, _read(run, scoring, entrant, cases))
+    if isinstance(entry, ImportedEstimates):
+        return _scored(run, scoring, entry.label, _read(run, scoring, entry, cases))
     best: list[Trial] = []
-    for candidate in entrant.candidates():
-        trials = _fitted(run, scoring, entrant, candidate, cases)
-        trials = _scored(run, scoring, entrant.label, trials)
+    for candidate in entry.candidates():
+        trials = _fitted(run, scoring, entry, candidate, cases)
+        trials = _scored(run, scoring, entry.label, trials)
         best = [_better(*pair, scoring.guide) for pair in zip(best, trials, strict=False)] or trials
     return best
 
 
-def case_list(cases: Sequence[int]) -> str:
-    """`case 3`, or `cases 0-4, 7`."""
-    ordered = enumerate(sorted(set(cases)))
-    runs = [[case for _, case in run] for _, run in groupby(ordered, lambda at: at[1] - at[0])]
-    spans = [f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs]
-    more = f", ... ({len(set(cases))} in all)" if len(spans) > 8 else ""
-    return f"case{'s' if len(set(cases)) > 1 else ''} {', '.join(spans[:8])}{more}"
-
-
 def _batches(scoring: Scoring) -> list[tuple[list[int], bool]]:
-    """The numbers of cases that share a cell, and whether they commit the crime."""
+    """The numbers of cases that are fitted in one call, and whether they commit the crime."""
     simulation = scoring.simulation
     conditions = (simulation.cases["factor"] + simulation.cases["level"]).tolist()
     keep = 0 if simulation.times_s is None else scoring.keep
@@ -219,12 +201,16 @@ def _batches(scoring: Scoring) -> list[tuple[list[int], bool]]:
 
 
 def _fitted(
-    run: Run, scoring: Scoring, entrant: Entrant, candidate: dict[str, Any], cases: Sequence[Case]
+    run: Run,
+    scoring: Scoring,
+    entry: MethodSetting,
+    candidate: dict[str, Any],
+    cases: Sequence[Case],
 ) -> list[Trial]:
-    chosen, training = entrant.chosen, entrant.training
+    chosen, training = entry.chosen, entry.training
     learned = {} if training is None else {"learned": training.values}
 
-    def cell(some: Sequence[Case]) -> Outcome:
+    def fit(some: Sequence[Case]) -> Outcome:
         if training and training.status != "ok":
             return replace(training, message=f"Its training failed. {training.message}")
         given = some[0].measurement
@@ -237,17 +223,19 @@ def _fitted(
             method=chosen.method,
             parameters=chosen.parameters | candidate | learned,
             measurements=[case.measurement for case in some],
-            model_error=entrant.model_error,
+            model_error=entry.model_error,
             seeds=[case.seed for case in some],
-            reduction=None if given.times_s is None else _reduction(scoring, some),
+            summary=None if given.times_s is None else _course_summary(scoring, some),
         )
 
     oracle = ", ".join(f"{key}={value}" for key, value in candidate.items())
-    results = zip(cases, _each_apart(cell, cases), strict=True)
+    results = zip(cases, each_apart(fit, cases), strict=True)
     return [_trial(case, result, oracle) for case, result in results]
 
 
-def _read(run: Run, scoring: Scoring, source: Elsewhere, cases: Sequence[Case]) -> list[Trial]:
+def _read(
+    run: Run, scoring: Scoring, source: ImportedEstimates, cases: Sequence[Case]
+) -> list[Trial]:
     """Trials of estimates that were computed elsewhere, where NaN marks a fit that failed."""
     trials, space = [], fits.Space(scoring.simulation.grid)
     for case in cases:
@@ -257,75 +245,41 @@ def _read(run: Run, scoring: Scoring, source: Elsewhere, cases: Sequence[Case]) 
         elif currents.shape[2] == 1:
             outcome = Outcome(label, "ok", {"sources": currents[..., 0]})
         else:
-            reduction = replace(_reduction(scoring, [case]), space=space)
+            summary = replace(_course_summary(scoring, [case]), space=space)
             sources = currents.reshape(-1, currents.shape[2])
-            outcome = run(label, fits.reduce_case, sources=sources, reduction=reduction)
+            outcome = run(label, fits.summarise_case, sources=sources, summary=summary)
         trials.append(_trial(case, outcome.values if outcome.status == "ok" else outcome))
     return trials
 
 
-def _reduction(scoring: Scoring, cases: Sequence[Case]) -> fits.Reduction:
+def _course_summary(scoring: Scoring, cases: Sequence[Case]) -> fits.CourseSummary:
     truths = [case.over_time for case in cases if case.over_time]
     measures = [measure for measure in scoring.measures if measure.temporal and truths]
     keep = cases[0].number < scoring.keep and not cases[0].crime
-    return fits.Reduction(scoring.simulation.space, measures, truths if measures else [], keep)
+    return fits.CourseSummary(scoring.simulation.space, measures, truths if measures else [], keep)
 
 
 def _trial(case: Case, result: Mapping[str, Any] | Outcome, oracle: str = "") -> Trial:
     words = {"status": "ok", "edge": "", "oracle": oracle}
     if isinstance(result, Outcome):
-        return Trial(case, words | {"status": result.status}, {"": result})
-    troubles = {
-        key.removeprefix(fits.TROUBLE): Outcome("", "error", message=str(message))
+        return Trial(
+            case.number, case.truth, words | {"status": result.status}, {"": result}, case.crime
+        )
+    errors = {
+        key.removeprefix(fits.MEASURE_ERROR): Outcome("", "error", message=str(message))
         for key, message in result.items()
-        if key.startswith(fits.TROUBLE) and message and result["sources"].any()
+        if key.startswith(fits.MEASURE_ERROR) and message and result["sources"].any()
     }
-    return Trial(case, {"weights": np.empty(0), **words, **result}, troubles)
+    values = {"weights": np.empty(0), **words, **result}
+    return Trial(case.number, case.truth, values, errors, case.crime)
 
 
 def _scored(run: Run, scoring: Scoring, label: str, trials: list[Trial]) -> list[Trial]:
     """Add the measures of maps to the trials that have one."""
     fitted = [trial for trial in trials if "sources" in trial.values]
     maps = {trial: scoring.simulation.map_of(trial.values["sources"]) for trial in fitted}
-    still = [measure for measure in scoring.measures if not measure.temporal]
-    # A plug-in's measure has a cell of its own, so that its faults and edits cost no other.
-    groups = [[m for m in still if m.built_in], *([m] for m in still if not m.built_in)]
-    for group in groups if fitted else []:
-
-        def cell(some: Sequence[Trial], group: Sequence[Measure] = group) -> Outcome:
-            return run(
-                f"scores of {label}, {case_list([trial.case.number for trial in some])}",
-                score_maps,
-                deadline=not group[0].built_in,
-                measures=group,
-                estimates=[maps[trial] for trial in some],
-                truths=[trial.case.truth for trial in some],
-            )
-
-        for trial, result in zip(fitted, _each_apart(cell, fitted), strict=True):
-            if isinstance(result, dict):
-                trial.values.update(result)
-            elif group[0].built_in:
-                trial.values["status"], trial.troubles[""] = result.status, result
-            elif maps[trial].highest:  # An empty map has the worst score anyway.
-                trial.troubles[group[0].name] = result
+    add_scores(run, label, scoring.measures, maps)
     return trials
-
-
-def _each_apart(
-    cell: Callable[[Sequence[Any]], Outcome], items: Sequence[Any]
-) -> Iterator[dict[str, Any] | Outcome]:
-    """Each item's row of the cell's values, or the outcome of a cell that fails on it alone."""
-    outcome = cell(items)
-    if outcome.status == "ok":
-        for index in range(len(items)):
-            yield {name: values[index] for name, values in outcome.values.items()}
-    elif len(items) == 1:
-        yield outcome
-    else:
-        # Whatever stopped a batch may be one case's alone, and the timeout is meant for each.
-        for item in items:
-            yield from _each_apart(cell, [item])
 
 
 def _better(first: Trial, second: Trial, guide: Measure) -> Trial:
@@ -335,7 +289,7 @@ def _better(first: Trial, second: Trial, guide: Measure) -> Trial:
         # Where the measure ties or does not apply, the error and the distance decide.
         losses = [trial.values.get(name, np.nan) for name in (guide.name, "error_mm", "distance")]
         losses[0] *= -1 if guide.higher_is_better else 1
-        return "" in trial.troubles, *np.nan_to_num(losses, nan=1e9).round(9)
+        return "" in trial.errors, *np.nan_to_num(losses, nan=1e9).round(9)
 
     best = min(first, second, key=loss)
     if times := [t.values["seconds"] for t in (first, second) if "seconds" in t.values]:

@@ -32,7 +32,7 @@ Rank = Annotated[int, Field(ge=2)]
 Minutes = Annotated[float, Field(gt=0)]
 
 # The control that is part of every line-up, since the others are read against it.
-YARDSTICK = "sphering"
+SPHERING = "sphering"
 MOST_REPEATS = 100
 MOST_ROUNDS = 100
 MOST_SIMULATED_VALUES = 300_000_000
@@ -103,7 +103,7 @@ class Pipeline(Settings):
     """Fit on only the first so many minutes."""
 
 
-class Sweep(Settings):
+class PipelineSweep(Settings):
     """Values to try for every method, in every combination. `null` is the run's own value."""
 
     highpass: Several[Highpass | None] = ()
@@ -118,7 +118,7 @@ class Sweep(Settings):
     """Lengths of data."""
 
 
-class Entry(MethodChoice):
+class IcaChoice(MethodChoice):
     """An entry of `methods`, which may also have the keys of a `Pipeline`."""
 
     def parts(self, method: Method[Any, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
@@ -144,11 +144,11 @@ class RankConfig(Preparation, RunConfig):
     simulated: Subjects = Subjects.model_construct()
     """The subjects to simulate, if there is no other input."""
     methods: Annotated[
-        Several[Entry], BeforeValidator(split_names), Field(max_length=MOST_METHODS)
-    ] = tuple(Entry.model_construct(name=name) for name in DEFAULT_METHODS)
+        Several[IcaChoice], BeforeValidator(split_names), Field(max_length=MOST_METHODS)
+    ] = tuple(IcaChoice.model_construct(name=name) for name in DEFAULT_METHODS)
     """Decompositions, each a name or a mapping with its parameters and any of `highpass`,
     `lowpass`, `notch`, `rank` and `minutes` for its fit alone. Sphering is always added."""
-    sweep: Sweep = Sweep.model_construct()
+    sweep: PipelineSweep = PipelineSweep.model_construct()
     """Runs every method at every combination of these values."""
     rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = 4
     """Rounds of planting. With 0, methods are ranked by dipolarity and none is recommended."""
@@ -217,13 +217,15 @@ class RankConfig(Preparation, RunConfig):
 def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
     """Every method at every combination of the sweep, and what the report says of each."""
     entries = [entry for choice in config.methods for entry in _swept(choice, config)]
-    if YARDSTICK not in [chosen.label for chosen, _ in entries]:
-        entries += _swept(Entry(name=YARDSTICK), config.model_copy(update={"sweep": Sweep()}))
+    if SPHERING not in [chosen.label for chosen, _ in entries]:
+        entries += _swept(
+            IcaChoice(name=SPHERING), config.model_copy(update={"sweep": PipelineSweep()})
+        )
     labels = [*(chosen.label for chosen, _ in entries), *config.unmixing]
-    yardstick = entries[labels.index(YARDSTICK)][1]
+    yardstick = entries[labels.index(SPHERING)][1]
     taken = [
         *_RESERVED_LABELS,
-        *[YARDSTICK] * bool(yardstick.name != YARDSTICK or yardstick.changed),
+        *[SPHERING] * bool(yardstick.name != SPHERING or yardstick.changed),
     ]
     for label in labels:
         if label in taken or labels.count(label) > 1:
@@ -233,7 +235,7 @@ def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
     return [chosen for chosen, _ in entries], [facts for _, facts in entries]
 
 
-def _swept(choice: Entry, config: RankConfig) -> Iterator[tuple[Chosen, MethodFacts]]:
+def _swept(choice: IcaChoice, config: RankConfig) -> Iterator[tuple[Chosen, MethodFacts]]:
     """An entry's own value is not swept. In a report, preparation is a changed parameter."""
     (chosen,) = choose_methods([choice], decompositions)
     swept = {k: dict.fromkeys(v) for k, v in config.sweep if v and k not in chosen.preparation}

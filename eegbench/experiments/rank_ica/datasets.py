@@ -1,7 +1,7 @@
 """Recordings, simulated subjects and published matrices in one form, read one at a time."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from eegbench.core.registry import decompositions
 from eegbench.core.seeds import derive_seed
 from eegbench.electrodes.caps import Cap
 from eegbench.engine.run import Run
+from eegbench.experiments.calls import require
 from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Provenance
 from eegbench.experiments.rank_ica.config import Group, RankConfig
@@ -35,7 +36,7 @@ PLACEHOLDER = "{recording}"
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class IcaInput:
     """What the methods are compared on.
 
     recording: the signal on which all are scored.
@@ -57,15 +58,15 @@ class Dataset:
     kind: str = ""
 
 
-class Source(NamedTuple):
+class PendingInput(NamedTuple):
     """A data set that is not yet read."""
 
     person: str
-    load: Callable[[Run, Provenance], Dataset]
+    load: Callable[[Run, Provenance], IcaInput]
     file_bytes: int = 0
 
 
-def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, Source]:
+def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, PendingInput]:
     """By name, in the order of the tables."""
     if folder := config.published:
         from eegbench.ica.exchange.published import SUBJECTS
@@ -73,14 +74,15 @@ def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, Sourc
         _refuse_parameters(methods)
         numbers = {f"subject-{number:02}": number for number in SUBJECTS}
         return {
-            it: Source(it, partial(_published, it, folder, n, methods)) for it, n in numbers.items()
+            it: PendingInput(it, partial(_published, it, folder, n, methods))
+            for it, n in numbers.items()
         }
     filters = {filters_of(chosen, config) for chosen in methods} - {config.common_steps}
     if not config.recordings:
         groups = (config.simulated, *config.simulated.also)
         subjects = [group for group in groups for _ in range(group.subjects)]
         return {
-            (it := f"simulated-{n:02}"): Source(
+            (it := f"simulated-{n:02}"): PendingInput(
                 it, partial(_simulated, it, group, config.seed, filters)
             )
             for n, group in enumerate(subjects, start=1)
@@ -91,7 +93,9 @@ def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, Sourc
     files = find_recordings(config.recordings, config.person)
     alone = len(files) == 1
     return {
-        it.name: Source(it.person, partial(_recorded, it, config, filters, alone), _size(it.path))
+        it.name: PendingInput(
+            it.person, partial(_recorded, it, config, filters, alone), _size(it.path)
+        )
         for it in files
     }
 
@@ -118,7 +122,7 @@ def _recorded(
     alone: bool,
     run: Run,
     provenance: Provenance,
-) -> Dataset:
+) -> IcaInput:
     matrices = {
         label: Path(str(pattern).replace(PLACEHOLDER, file.name))
         for label, pattern in config.unmixing.items()
@@ -155,10 +159,10 @@ def _recorded(
 
 def _simulated(
     name: str, group: Group, seed: int, filters: Collection[Steps], run: Run, provenance: Provenance
-) -> Dataset:
+) -> IcaInput:
     seed = provenance.seeds[name] = derive_seed(seed, name)
     size = {"n_channels": group.channels, "n_times": group.samples, "sfreq": group.sfreq}
-    made = _made(run, name, _simulate, seed=seed, kind=group.kind, **size)
+    made = require(run, name, _simulate, seed=seed, kind=group.kind, **size)
     channels, is_eye = tuple(made["channels"].tolist()), made["is_eye"]
     placed = np.flatnonzero(~is_eye)
     directions = made["directions"][placed]
@@ -194,7 +198,7 @@ def _simulate(seed: int, **design: Any) -> dict[str, Any]:
     }
 
 
-def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[Steps]) -> Dataset:
+def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[Steps]) -> IcaInput:
     basis = prepared.basis
     recording = Described(
         _in_basis(prepared, prepared),
@@ -210,16 +214,17 @@ def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[S
         steps: replace(recording.bare, data=_in_basis(_prepared(run, loaded, steps), prepared))
         for steps in filters
     }
-    return Dataset(prepared.name, prepared.channels, recording, prepared, refiltered=refiltered)
+    return IcaInput(prepared.name, prepared.channels, recording, prepared, refiltered=refiltered)
 
 
 def _prepared(run: Run, loaded: Loaded, steps: Steps) -> Prepared:
     # A long recording is in single precision. Sent to a worker, it would be in memory once more.
     if loaded.data.dtype == np.float32:
         return Prepared.from_values(preprocess_cell(loaded, steps))
-    return Prepared.from_values(
-        _made(run, loaded.name, preprocess_cell, recording=loaded, steps=steps)
-    )
+    outcome = run(f"{loaded.name}: preparation", preprocess_cell, recording=loaded, steps=steps)
+    if outcome.status != "ok":
+        raise InputError(outcome.message)
+    return Prepared.from_values(outcome.values)
 
 
 def _in_basis(prepared: Prepared, common: Prepared) -> Array:
@@ -228,19 +233,9 @@ def _in_basis(prepared: Prepared, common: Prepared) -> Array:
     return common.basis.astype(prepared.data.dtype) @ prepared.data
 
 
-def _made(
-    run: Run, name: str, function: Callable[..., Mapping[str, Any]], /, **arguments: Any
-) -> Mapping[str, Any]:
-    """The values of a cell without which the recording cannot be used."""
-    outcome = run(f"{name}: preparation", function, **arguments)
-    if outcome.status != "ok":
-        raise InputError(outcome.message)
-    return outcome.values
-
-
 def _published(
     name: str, folder: Path, number: int, methods: Sequence[Chosen], _: Run, provenance: Provenance
-) -> Dataset:
+) -> IcaInput:
     from eegbench.ica.exchange import published
 
     subject = published.read_subject(folder, number, [chosen.method.name for chosen in methods])
@@ -258,7 +253,7 @@ def _published(
         placed=published.SCALP_CHANNELS,
         directions=subject.directions,
     )
-    return Dataset(
+    return IcaInput(
         name,
         [str(channel + 1) for channel in range(published.N_CHANNELS)],
         recording,

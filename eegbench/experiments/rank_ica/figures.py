@@ -12,7 +12,7 @@ import pandas as pd
 
 from eegbench.core.records import Array
 from eegbench.core.tables import read_csv
-from eegbench.experiments.rank_ica.config import YARDSTICK
+from eegbench.experiments.rank_ica.config import SPHERING
 from eegbench.experiments.rank_ica.stored import DIPOLARITY, GAINS, MIR, PLANTED, Ranking
 from eegbench.ica.measures.dipolarity import MOST_DIPOLAR, NEAR_DIPOLAR
 from eegbench.report import style
@@ -133,7 +133,7 @@ def dipolarity_against_independence(ranking: Ranking, name: str) -> list[Picture
         return []
     # Promax, and any method that failed to separate, lie so far left that the rest would merge.
     quartile = rivals[x].quantile(0.25)
-    near = (board[x] >= quartile - 2 * (rivals[x].max() - quartile)) | (board.index == YARDSTICK)
+    near = (board[x] >= quartile - 2 * (rivals[x].max() - quartile)) | (board.index == SPHERING)
     points = board.loc[near, [x, DIPOLARITY, "control"]].join(ranking.intervals(DIPOLARITY))
     axis = "MIR (bit/s)" if x == MIR else "MIR gain over sphering (bit/s)"
     draw = partial(_scatter, points.rename(index=ranking.shown), axis, ranking.title)

@@ -1,4 +1,4 @@
-"""The cell that runs one decomposition. It imports no measure, so editing one refits nothing."""
+"""Running one decomposition in a worker, on all or part of a recording."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Plants:
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction:
+class RankReduction:
     """Keep `rank` principal components of data that are in `basis` (n, n_channels)."""
 
     rank: int
@@ -41,7 +41,7 @@ def decompose(
     seed: int,
     pieces: Array | None = None,
     plants: Plants | None = None,
-    reduction: Reduction | None = None,
+    reduction: RankReduction | None = None,
 ) -> dict[str, Any]:
     """Fit on the `pieces` of a recording, with any plants. The matrix acts on `recording.data`."""
     if pieces is not None or plants:

@@ -1,4 +1,4 @@
-"""Every fit and score of one recording, as plain calls of cached cells."""
+"""Every fit and score of one recording, each as a cached call in a worker."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,12 +12,13 @@ from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition_measures, decompositions
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
+from eegbench.experiments.calls import Function, attempt
 from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import fitting, rounds, scoring
 from eegbench.experiments.rank_ica.config import RankConfig
-from eegbench.experiments.rank_ica.datasets import Dataset, filters_of
-from eegbench.experiments.rank_ica.fitting import Plants, Reduction, decompose
+from eegbench.experiments.rank_ica.datasets import IcaInput, filters_of
+from eegbench.experiments.rank_ica.fitting import Plants, RankReduction, decompose
 from eegbench.ica.measures.described import Described
 from eegbench.ica.measures.dipolarity import NEAR_DIPOLAR
 from eegbench.simulation import planting
@@ -33,12 +34,12 @@ _BYTES_IN_COPIES = 2**30
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class IcaContext:
     """One data set, and the run in which it is worked on."""
 
     run: Run
     config: RankConfig
-    dataset: Dataset
+    dataset: IcaInput
     provenance: Provenance
 
     @property
@@ -58,44 +59,39 @@ class Bench:
         unbounded = self.config.jobs or self.config.scheduler or room >= self.run.size
         return None if unbounded else room
 
-    def __call__(
-        self, what: str, function: Callable[..., Mapping[str, Any]], /, **arguments: Any
-    ) -> Values:
-        """A cell's values; or its `status` and `message` if it gave none."""
-        holds_data = "recording" in arguments
-        outcome = self.run(
-            f"{self.dataset.name}: {what}",
-            function,
-            memory_bytes=_COPIES_OF_THE_DATA * self.recording.data.nbytes * holds_data,
-            **arguments,
-        )
-        if outcome.failed:
-            self.provenance.failures.append(Failure.of(outcome))
+    def __call__(self, what: str, function: Function, /, **arguments: Any) -> Values:
+        """Return a call's values, or its `status` and `message` if it gave none."""
+        if "recording" in arguments:
+            arguments["memory_bytes"] = _COPIES_OF_THE_DATA * self.recording.data.nbytes
+        label = f"{self.dataset.name}: {what}"
+        outcome = attempt(self.run, self.provenance.failures, label, function, **arguments)
         if outcome.status != "ok":
             return {"status": outcome.status, "message": outcome.message}
         return dict(outcome.values)
 
-    def with_recording(self, **changes: Any) -> "Bench":
+    def with_recording(self, **changes: Any) -> "IcaContext":
         dataset = replace(self.dataset, recording=replace(self.recording, **changes))
         return replace(self, dataset=dataset)
 
 
 def judge(
-    bench: Bench, methods: Sequence[Chosen], unseen_bound: float | None
+    context: IcaContext, methods: Sequence[Chosen], unseen_bound: float | None
 ) -> dict[str, list[Values]]:
     """By label, the values of each repeat. What belongs to a whole entry is with the first."""
-    given = bench.dataset.given
+    given = context.dataset.given
     ours = {chosen.label: chosen for chosen in methods if chosen.label not in given}
-    first = _by_label(bench, {it: partial(_fit, bench, ours[it], 0) for it in ours}, "Fitting")
+    first = _by_label(context, {it: partial(_fit, context, ours[it], 0) for it in ours}, "Fitting")
     # The slowest go first, so that no worker is left with one of them at the end.
     working = [it for it in ours if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
     tasks: dict[str, Callable[[], Any]] = {
-        "": partial(_race, bench, [ours[label] for label in working]),
-        **{it: partial(_judge_method, bench, ours[it], first[it], unseen_bound) for it in working},
-        **{label: partial(_judge_matrix, bench, label) for label in given},
+        "": partial(_planting_rounds, context, [ours[label] for label in working]),
+        **{
+            it: partial(_judge_method, context, ours[it], first[it], unseen_bound) for it in working
+        },
+        **{label: partial(_judge_matrix, context, label) for label in given},
     }
-    judged = _by_label(bench, tasks, "Scoring")
+    judged = _by_label(context, tasks, "Scoring")
     for label, values in judged[""].items():
         judged[label][0] |= values
     return {label: judged.get(label) or [first[label]] for label in {**ours, **given}}
@@ -110,61 +106,63 @@ def planted_samples(recording: Recording, methods: Sequence[Chosen]) -> int:
 
 
 def _judge_method(
-    bench: Bench, chosen: Chosen, fitted: Values, unseen_bound: float | None
+    context: IcaContext, chosen: Chosen, fitted: Values, unseen_bound: float | None
 ) -> list[Values]:
     fits, stochastic = [fitted], fitted["stochastic"]
     if not stochastic and not chosen.method.built_in:
         # It may have a generator that we cannot see, so only a second fit tells.
         stochastic = None
-        if bench.config.repeats > 1:
-            again = _fit(bench, chosen, 1).get("matrix", np.nan)
+        if context.config.repeats > 1:
+            again = _fit(context, chosen, 1).get("matrix", np.nan)
             stochastic = np.linalg.norm(again - fitted["matrix"]) != 0
     if stochastic:
-        fits += [_fit(bench, chosen, repeat) for repeat in range(1, bench.config.repeats)]
-    repeats = [_scored_fit(bench, chosen, repeat, own) for repeat, own in enumerate(fits)]
+        fits += [_fit(context, chosen, repeat) for repeat in range(1, context.config.repeats)]
+    repeats = [_scored_fit(context, chosen, repeat, own) for repeat, own in enumerate(fits)]
     whole = repeats[0]
     if len(matrices := [own["matrix"] for own in repeats if "maps" in own]) > 1:
-        arguments = {"matrices": matrices, "covariance": bench.recording.covariance}
-        whole |= bench(_what(chosen, "seeds"), scoring.agreement, **arguments)
+        arguments = {"matrices": matrices, "covariance": context.recording.covariance}
+        whole |= context(_what(chosen, "seeds"), scoring.agreement, **arguments)
     elif stochastic is not None and not stochastic:
         whole["seed_agreement"] = 1.0
-    if unseen_bound is not None and len(fitted["matrix"]) == len(bench.recording.data):
-        held_out = _fit(bench, chosen, "held out")
+    if unseen_bound is not None and len(fitted["matrix"]) == len(context.recording.data):
+        held_out = _fit(context, chosen, "held out")
         if "matrix" in held_out:
-            held_out = bench(
+            held_out = context(
                 _what(chosen, "held out, scores"),
                 scoring.score_held_out,
                 matrix=held_out["matrix"],
-                recording=bench.recording,
+                recording=context.recording,
                 unseen_bound=unseen_bound,
             )
         whole |= _from("Held-out fit", held_out)
     return repeats
 
 
-def _race(bench: Bench, methods: Sequence[Chosen]) -> dict[str, Values]:
+def _planting_rounds(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, Values]:
     """Rounds of planting, in each of which the methods that are still in it fit the same data."""
     controls = [chosen.label for chosen in methods if chosen.method.control]
-    if len(controls) == len(methods) or not bench.config.rounds:
+    if len(controls) == len(methods) or not context.config.rounds:
         return {}
-    bench = _shortened(bench, planted_samples(bench.recording, methods))
+    context = _shortened(context, planted_samples(context.recording, methods))
     plain = choose_methods(named(planting.DONORS), decompositions)
-    fits = {it.label: partial(_fit, bench, it, 0, deadline=False) for it in plain}
-    donors = [own["matrix"] for own in _by_label(bench, fits).values() if "matrix" in own]
+    fits = {it.label: partial(_fit, context, it, 0, deadline=False) for it in plain}
+    donors = [own["matrix"] for own in _by_label(context, fits).values() if "matrix" in own]
     shares: dict[str, list[Array]] = defaultdict(list)
     lost: dict[str, Values] = {}
-    for number in range(1, bench.config.rounds + 1 if donors else 0):
+    for number in range(1, context.config.rounds + 1 if donors else 0):
         what = f"round {number}"
-        seed, steps = derive_seed(bench.config.seed, what), bench.config.common_steps
-        arguments = {"recording": bench.recording, "donors": donors, "steps": steps, "seed": seed}
-        if "status" in (plants := bench(what, rounds.plant, **arguments)):
+        seed, steps = derive_seed(context.config.seed, what), context.config.common_steps
+        arguments = {"recording": context.recording, "donors": donors, "steps": steps, "seed": seed}
+        if "status" in (plants := context(what, rounds.plant, **arguments)):
             break
-        fits = {it.label: partial(_fit, bench, it, what, plants) for it in methods}
-        fitted = dict(sorted(_by_label(bench, fits, f"Planting, {what}").items()))
+        fits = {it.label: partial(_fit, context, it, what, plants) for it in methods}
+        fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}").items()))
         lost |= {it: _from("Planted fit", own) for it, own in fitted.items() if "status" in own}
         matrices = {label: own["matrix"] for label, own in fitted.items() if label not in lost}
         moments = {key: plants[key] for key in ("covariance", "with_plants")}
-        scores = bench(f"{what}, scores", rounds.recover, matrices=[*matrices.values()], **moments)
+        scores = context(
+            f"{what}, scores", rounds.recover, matrices=[*matrices.values()], **moments
+        )
         if "status" in scores:
             break
         for label, own in zip(matrices, scores["found"], strict=True):
@@ -178,25 +176,25 @@ def _race(bench: Bench, methods: Sequence[Chosen]) -> dict[str, Values]:
     }
 
 
-def _shortened(bench: Bench, n_samples: int) -> Bench:
+def _shortened(context: IcaContext, n_samples: int) -> IcaContext:
     """The data set with only so many samples, from all over it."""
-    if n_samples == bench.recording.data.shape[1]:
-        return bench
-    pieces = fitting.spread(bench.recording.segments, n_samples)
-    versions: dict[Any, Recording] = {None: bench.recording.bare, **bench.dataset.refiltered}
+    if n_samples == context.recording.data.shape[1]:
+        return context
+    pieces = fitting.spread(context.recording.segments, n_samples)
+    versions: dict[Any, Recording] = {None: context.recording.bare, **context.dataset.refiltered}
     parts = {
-        steps: bench("excerpt", rounds.excerpt, recording=whole, pieces=pieces)
+        steps: context("excerpt", rounds.excerpt, recording=whole, pieces=pieces)
         for steps, whole in versions.items()
     }
     if any("status" in part for part in parts.values()):
-        return bench
-    bench = bench.with_recording(**parts[None])
-    refiltered = {it: replace(bench.recording.bare, data=parts[it]["data"]) for it in parts if it}
-    return replace(bench, dataset=replace(bench.dataset, refiltered=refiltered))
+        return context
+    context = context.with_recording(**parts[None])
+    refiltered = {it: replace(context.recording.bare, data=parts[it]["data"]) for it in parts if it}
+    return replace(context, dataset=replace(context.dataset, refiltered=refiltered))
 
 
 def _fit(
-    bench: Bench,
+    context: IcaContext,
     chosen: Chosen,
     which: int | str,
     planted: Values | None = None,
@@ -206,8 +204,8 @@ def _fit(
 
     which: the number of a repeat, "held out", or the name of the round that has been `planted`.
     """
-    dataset, steps = bench.dataset, filters_of(chosen, bench.config)
-    recording = dataset.refiltered.get(steps) or bench.recording.bare
+    dataset, steps = context.dataset, filters_of(chosen, context.config)
+    recording = dataset.refiltered.get(steps) or context.recording.bare
     pieces = fitting.half(recording.segments, 0) if which == "held out" else None
     if minutes := chosen.preparation.get("minutes"):
         n_samples = max(2, round(60 * minutes * recording.sfreq / (1 if pieces is None else 2)))
@@ -216,19 +214,19 @@ def _fit(
     if planted:
         if steps in dataset.refiltered:
             clock = {"segments": recording.segments, "sfreq": recording.sfreq, "steps": steps}
-            planted = planted | bench(
+            planted = planted | context(
                 _what(chosen, which), rounds.refilter, unfiltered=planted["unfiltered"], **clock
             )
             if "status" in planted:
                 return {key: planted[key] for key in ("status", "message")}
         plants = Plants(planted["maps"], planted["courses"])
     if (rank := chosen.preparation.get("rank", np.inf)) < len(recording.data):
-        reduction = Reduction(rank, bench.recording.basis, dataset.channels)
+        reduction = RankReduction(rank, context.recording.basis, dataset.channels)
     # Neither a label nor a file's name changes a result, so two copies of a method tie.
-    seed = derive_seed(bench.config.seed, chosen.method.name, which)
+    seed = derive_seed(context.config.seed, chosen.method.name, which)
     if isinstance(which, int) and deadline:
-        bench.provenance.seeds[f"{chosen.label}, repeat {which}"] = seed
-    return bench(
+        context.provenance.seeds[f"{chosen.label}, repeat {which}"] = seed
+    return context(
         _what(chosen, which) if deadline else f"{chosen.label}, as a donor of plants",
         decompose,
         deadline=deadline,
@@ -242,30 +240,34 @@ def _fit(
     )
 
 
-def _scored_fit(bench: Bench, chosen: Chosen, repeat: int, fitted: Values) -> Values:
+def _scored_fit(context: IcaContext, chosen: Chosen, repeat: int, fitted: Values) -> Values:
     if "status" in fitted:
         return fitted
     unmixing = Unmixing(fitted["matrix"], fitted["converged"], fitted["iterations"])
     status = "ok" if unmixing.converged else "not-converged"
-    return fitted | {"status": status} | _score(bench, _what(chosen, repeat), unmixing)
+    return fitted | {"status": status} | _score(context, _what(chosen, repeat), unmixing)
 
 
-def _judge_matrix(bench: Bench, label: str) -> list[Values]:
-    if isinstance(matrix := bench.dataset.given[label], str):
-        bench.provenance.failures.append(Failure(f"{bench.dataset.name}: {label}", "error", matrix))
+def _judge_matrix(context: IcaContext, label: str) -> list[Values]:
+    if isinstance(matrix := context.dataset.given[label], str):
+        context.provenance.failures.append(
+            Failure(f"{context.dataset.name}: {label}", "error", matrix)
+        )
         return [{"status": "error", "message": matrix}]
-    unmixing = Unmixing(matrix @ bench.recording.basis.T)
-    return [{"status": "ok"} | _score(bench, label, unmixing, as_given=matrix)]
+    unmixing = Unmixing(matrix @ context.recording.basis.T)
+    return [{"status": "ok"} | _score(context, label, unmixing, as_given=matrix)]
 
 
-def _score(bench: Bench, what: str, unmixing: Unmixing, as_given: Array | None = None) -> Values:
-    """Our measures share a cell, and so their work. Any other has its own, and fails alone.
+def _score(
+    context: IcaContext, what: str, unmixing: Unmixing, as_given: Array | None = None
+) -> Values:
+    """Our measures share a call, and so their work. Any other has its own, and fails alone.
 
     as_given: a matrix from elsewhere keeps its order and signs, so that its owner's component
         numbers still hold.
     """
-    recording = bench.recording
-    values = bench(
+    recording = context.recording
+    values = context(
         f"{what}, scores",
         scoring.score,
         unmixing=unmixing,
@@ -277,14 +279,16 @@ def _score(bench: Bench, what: str, unmixing: Unmixing, as_given: Array | None =
         return values
     unmixing = replace(unmixing, matrix=values["matrix"])
     values["unmixing"] = unmixing.matrix @ recording.basis if as_given is None else as_given
-    if not (prepared := bench.dataset.for_labels):
+    if not (prepared := context.dataset.for_labels):
         return values
     for it in decomposition_measures.values():
         if not it.built_in:
             arguments = {"unmixing": unmixing, "recording": recording, "measures": [it]}
-            own = bench(f"{what}, {it.name}", scoring.measure, **arguments)
+            own = context(f"{what}, {it.name}", scoring.measure, **arguments)
             values[it.name] = own.get(it.name, np.nan)
-    labels = bench(f"{what}, labels", scoring.label, prepared=prepared, unmixing=values["unmixing"])
+    labels = context(
+        f"{what}, labels", scoring.label, prepared=prepared, unmixing=values["unmixing"]
+    )
     if "status" in labels:
         return values
     if recording.dipolar:
@@ -294,11 +298,11 @@ def _score(bench: Bench, what: str, unmixing: Unmixing, as_given: Array | None =
 
 
 def _by_label(
-    bench: Bench, tasks: Mapping[str, Callable[[], Any]], description: str = ""
+    context: IcaContext, tasks: Mapping[str, Callable[[], Any]], description: str = ""
 ) -> dict[str, Any]:
     """The tasks' results, in the tasks' order."""
-    description = description and f"{bench.dataset.name}: {description}"
-    each = partial(bench.run.each, description=description, at_once=bench.at_once)
+    description = description and f"{context.dataset.name}: {description}"
+    each = partial(context.run.each, description=description, at_once=context.at_once)
     done = dict(each(lambda label: (label, tasks[label]()), list(tasks)))
     return {label: done[label] for label in tasks}
 

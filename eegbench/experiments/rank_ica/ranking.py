@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eegbench.comparison.criteria import Criterion, write_criteria
-from eegbench.comparison.leaderboard import by_unit, outcomes, summaries, with_worst
+from eegbench.comparison.leaderboard import by_unit, lost_fits, outcomes, summaries, with_worst
 from eegbench.comparison.standings import BEHIND, BEST, UNRANKED, standings
 from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.hdf5 import open_result
@@ -19,7 +19,7 @@ from eegbench.core.records import Array, MethodFacts
 from eegbench.core.status import SCORED
 from eegbench.core.tables import write_csv
 from eegbench.experiments.config import Chosen
-from eegbench.experiments.rank_ica.config import YARDSTICK, Pipeline, RankConfig
+from eegbench.experiments.rank_ica.config import SPHERING, Pipeline, RankConfig
 from eegbench.experiments.rank_ica.stored import GAINS, HELD_OUT, MIR, PLANTED, RECOVERY
 from eegbench.simulation.planting import MARGIN, paired_error
 
@@ -139,14 +139,15 @@ def _entries(
 def _per_recording(scores: pd.DataFrame, criterion: Criterion) -> pd.DataFrame:
     """Recordings by methods, repeats averaged.
 
-    A fit that failed where another succeeded gets the measure's worst score, if it names one.
+    A fit lost or skipped where another succeeded gets the measure's worst score, if it has one.
     Leaving it out would reward a method for failing on hard recordings.
     """
     values = scores[criterion.name]
     if criterion.worst is not None:
         applies = values.groupby(scores["recording"]).transform("count") > 0
         expected = (scores["repeat"] == 0) | (criterion.name not in _ON_REPEAT_0)
-        lost = values.isna() & ~scores["status"].isin(SCORED) & applies & expected
+        lost = (lost_fits(scores) | (scores["status"] == "skipped")) & values.isna()
+        lost &= applies & expected
         if lost.any():
             ranks = criterion.best is not None
             values = (
@@ -180,7 +181,7 @@ def _means(
     # Without a worst score to count for a failure, the mean of the rest would flatter.
     unpriced = [it for it in measures if measures[it].worst is None and it not in _FORGIVING]
     means.loc[~ends["complete"], unpriced] = np.nan
-    gains = {gain: means[name] - means.loc[YARDSTICK, name] for name, gain in GAINS.items()}
+    gains = {gain: means[name] - means.loc[SPHERING, name] for name, gain in GAINS.items()}
     means.insert(means.columns.get_loc("seconds") + 1, "status", ends["status"])
     return means.assign(**gains).join(ends.drop(columns="status"))
 
@@ -203,7 +204,7 @@ def _decided(
     if planted and len(rivals):
         board["planted_error"] = _errors(str(rivals[PLANTED].idxmax()), recordings, plants)
         behind &= found["shortfall"] > 2 * board.loc[rivals.index, "planted_error"]
-        better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[YARDSTICK, PLANTED]) + 1e-6]
+        better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[SPHERING, PLANTED]) + 1e-6]
         board["recommended"] = board.index == (pick(better, recordings) if len(better) else None)
         best = board.loc[rivals.index, "recommended"]
     board.loc[rivals.index, "standing"] = np.select([best, behind], [BEST, BEHIND], TIED)

@@ -18,8 +18,8 @@ from eegbench.core.errors import InputError
 from eegbench.core.hdf5 import create_result
 from eegbench.core.registry import decomposition_measures
 from eegbench.core.tables import write_csv
-from eegbench.experiments.rank_ica.config import YARDSTICK, Pipeline
-from eegbench.experiments.rank_ica.datasets import Dataset
+from eegbench.experiments.rank_ica.config import SPHERING, Pipeline
+from eegbench.experiments.rank_ica.datasets import IcaInput
 from eegbench.experiments.rank_ica.stored import DIPOLARITY, GAINS, HELD_OUT, MIR, PLANTED, RECOVERY
 
 Fits = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -118,9 +118,9 @@ class Writer:
         return not self._recordings
 
     def add(
-        self, dataset: Dataset, base: Mapping[str, Any], fits: Fits, distances: Mapping[str, Any]
+        self, dataset: IcaInput, base: Mapping[str, Any], fits: Fits, distances: Mapping[str, Any]
     ) -> None:
-        """base, distances: the values of those cells."""
+        """base, distances: the values of `scoring.baseline` and `scoring.distances`."""
         number, person = self._numbers[dataset.name], self._people[dataset.name]
         scored = [label for label, repeats in fits.items() if "maps" in repeats[0]]
         averaged = {
@@ -171,12 +171,12 @@ class Writer:
         }
 
 
-def _recording_row(dataset: Dataset, base: Mapping[str, Any], fits: Fits) -> dict[str, Any]:
+def _recording_row(dataset: IcaInput, base: Mapping[str, Any], fits: Fits) -> dict[str, Any]:
     recording = dataset.recording
     rank, n_times = recording.data.shape
     row = {"recording": dataset.name, "channels": len(dataset.channels), "rank": rank, **base}
     row |= {"electrodes": len(recording.placed), "kind": dataset.kind}
-    row |= {f"sphering_{name}": fits[YARDSTICK][0].get(name, np.nan) for name in GAINS}
+    row |= {f"sphering_{name}": fits[SPHERING][0].get(name, np.nan) for name in GAINS}
     if recording.has_samples:
         row |= {"samples": n_times, "sfreq": recording.sfreq}
         row["samples_per_weight"] = n_times / rank**2
@@ -227,7 +227,7 @@ def _cumulative_counts(fits: Fits) -> pd.DataFrame:
     return table if table.any(axis=None) else table * np.nan
 
 
-def _store(dataset: Dataset, fits: Fits, group: h5py.Group) -> None:
+def _store(dataset: IcaInput, fits: Fits, group: h5py.Group) -> None:
     names = list(dataset.channels)
     channels = group.create_dataset("channels", data=names, dtype=h5py.string_dtype())
     channels.attrs.update(placed=dataset.recording.placed, directions=dataset.recording.directions)

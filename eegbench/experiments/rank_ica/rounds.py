@@ -1,4 +1,4 @@
-"""The cells of a round of planting."""
+"""What workers compute in a round of planting."""
 
 from collections.abc import Sequence
 from typing import Any

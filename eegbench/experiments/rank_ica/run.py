@@ -15,9 +15,9 @@ from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import scoring
-from eegbench.experiments.rank_ica.config import YARDSTICK, RankConfig, line_up
+from eegbench.experiments.rank_ica.config import SPHERING, RankConfig, line_up
 from eegbench.experiments.rank_ica.datasets import sources_of
-from eegbench.experiments.rank_ica.judging import Bench, judge, planted_samples
+from eegbench.experiments.rank_ica.judging import IcaContext, judge, planted_samples
 from eegbench.experiments.rank_ica.ranking import write_ranking
 from eegbench.experiments.rank_ica.results import Fits, Writer, criteria
 from eegbench.experiments.rank_ica.verdict import ENOUGH_SAMPLES_PER_WEIGHT, write_verdict
@@ -35,8 +35,8 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
     sources, measures = sources_of(config, methods), criteria()
     provenance = Provenance(methods=facts)
     labels = [*(chosen.label for chosen in methods), *config.unmixing]
-    listed = YARDSTICK in [choice.label or choice.name for choice in config.methods]
-    exported = [label for label in labels if listed or label != YARDSTICK]
+    listed = SPHERING in [choice.label or choice.name for choice in config.methods]
+    exported = [label for label in labels if listed or label != SPHERING]
     writer = Writer(folder, {name: it.person for name, it in sources.items()}, labels, measures)
 
     names = list(sources)
@@ -53,11 +53,11 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
             refusals[number] = InputError(str(error))  # Its traceback would hold on to the data.
             provenance.failures.append(Failure(names[number], "error", str(error)))
             return
-        bench = Bench(run, config, dataset, provenance)
-        fits = _rank(bench, methods, writer)
+        context = IcaContext(run, config, dataset, provenance)
+        fits = _rank(context, methods, writer)
         if config.export or config.remove:
             for label in exported:
-                _export(bench, label, fits.get(label, [{}])[0], folder / "export")
+                _export(context, label, fits.get(label, [{}])[0], folder / "export")
 
     with writer:
         description = "Recordings" if len(names) > 1 else ""
@@ -88,33 +88,39 @@ def _recordings_at_once(run: Run, n_methods: int, file_bytes: int) -> int:
     return min(-(-run.size // n_methods) + 1, run.room_for(_MEMORY_PER_FILE_BYTE * file_bytes))
 
 
-def _rank(bench: Bench, methods: Sequence[Chosen], writer: Writer) -> Fits:
+def _rank(context: IcaContext, methods: Sequence[Chosen], writer: Writer) -> Fits:
     """Measure the channels, judge every method, and compare the results."""
-    base = bench("channels", scoring.baseline, recording=bench.recording, held_out=bench.holds_out)
+    base = context(
+        "channels", scoring.baseline, recording=context.recording, held_out=context.holds_out
+    )
     if "status" in base:
         return {}
-    bench = bench.with_recording(**{key: base[key] for key in base if key in vars(bench.recording)})
-    fits = judge(bench, methods, base.get("unseen_bound"))
+    context = context.with_recording(
+        **{key: base[key] for key in base if key in vars(context.recording)}
+    )
+    fits = judge(context, methods, base.get("unseen_bound"))
     compared = [
         {key: first[key] for key in ("matrix", "maps", "residual_variance") if key in first}
         for first, *_ in fits.values()
         if "maps" in first
     ]
-    distances = bench("distances", scoring.distances, scored=compared, recording=bench.recording)
-    writer.add(bench.dataset, base, fits, distances)
-    bench.provenance.notes += _notes(bench, methods, base, fits)
+    distances = context(
+        "distances", scoring.distances, scored=compared, recording=context.recording
+    )
+    writer.add(context.dataset, base, fits, distances)
+    context.provenance.notes += _notes(context, methods, base, fits)
     return fits
 
 
-def _export(bench: Bench, label: str, values: Mapping[str, Any], folder: Path) -> None:
+def _export(context: IcaContext, label: str, values: Mapping[str, Any], folder: Path) -> None:
     """Write a decomposition for MNE and EEGLAB, and the recording less the unwanted components."""
     from eegbench.ica.cleaning import write_cleaned
     from eegbench.ica.exchange.export import export_ica
 
-    file, prepared, config = bench.dataset.file, bench.dataset.prepared, bench.config
+    file, prepared, config = context.dataset.file, context.dataset.prepared, context.config
     if not (file and prepared and "unmixing" in values):
         return
-    stem, unmixing, provenance = f"{file.name}_{label}", values["unmixing"], bench.provenance
+    stem, unmixing, provenance = f"{file.name}_{label}", values["unmixing"], context.provenance
     labels = values.get("label", np.array([""]))
     removed = np.flatnonzero(np.isin(labels, config.remove)).tolist()
     try:
@@ -160,9 +166,9 @@ def _put_in_order(provenance: Provenance, names: Sequence[str]) -> None:
 
 
 def _notes(
-    bench: Bench, methods: Sequence[Chosen], base: Mapping[str, float], fits: Fits
+    context: IcaContext, methods: Sequence[Chosen], base: Mapping[str, float], fits: Fits
 ) -> Iterator[Note]:
-    name, recording, prepared = bench.dataset.name, bench.recording, bench.dataset.prepared
+    name, recording, prepared = context.dataset.name, context.recording, context.dataset.prepared
     if not prepared:
         return
     if not prepared.cap:
@@ -182,7 +188,7 @@ def _notes(
             f"Record for longer, or set a rank of {feasible}."
         )
         yield Note(name, text, "warning")
-    if bench.config.held_out and not bench.holds_out:
+    if context.config.held_out and not context.holds_out:
         yield Note(name, "Too short to hold half out: that score is empty.", "warning")
     planted = any("planted" in first for first, *_ in fits.values())
     if planted and (part := planted_samples(recording, methods)) < n_times:

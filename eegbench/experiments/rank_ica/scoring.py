@@ -1,4 +1,4 @@
-"""The cells that measure a recording, and decompositions of it."""
+"""What workers compute to measure a recording, and decompositions of it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

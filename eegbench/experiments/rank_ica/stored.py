@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +12,7 @@ from eegbench.core.hdf5 import open_result
 from eegbench.core.records import Array
 from eegbench.core.tables import read_csv
 from eegbench.experiments.rank_ica.config import Origin
-from eegbench.report.words import count, in_prose
+from eegbench.report.words import count
 
 DIPOLARITY = "near_dipolar_brain"
 RECOVERY = "recovered"
@@ -28,27 +28,18 @@ INFERRED_NOTE = (
     f"{INFERRED_MARK} marks an algorithm that is partly our own definition, since its original "
     "could not be read."
 )
-# Version 0.1 stored no facts about its measures.
-_TITLES_OF_VERSION_0_1 = {
-    "near_dipolar": "Dipolar in scalp",
-    DIPOLARITY: "Dipolar in brain",
-    "log_likelihood": "Log likelihood",
-    MIR: "MIR (bit/s)",
-    "seconds": "Seconds",
-    HELD_OUT: "Held-out MIR (bit/s)",
-    "pairwise_mi_percent": "Pairwise MI left (%)",
-    "seed_agreement": "Seed agreement",
-    RECOVERY: "True maps found",
-}
 
 
 @dataclass(frozen=True)
-class Verdict:
+class IcaVerdict:
     """What a run decided, in words: a sentence of answer and one of reason, and how it decided."""
 
     answer: str
     caveats: Sequence[str] = ()
     rule: str = ""
+
+    def write(self, folder: Path) -> None:
+        (folder / VERDICT_FILE).write_text(json.dumps(asdict(self), indent=2) + "\n", "utf-8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +77,8 @@ class Ranking:
         return int(self.recordings["person"].nunique())
 
     @property
-    def verdict(self) -> Verdict:
-        if (path := self.folder / VERDICT_FILE).is_file():
-            return Verdict(**json.loads(path.read_bytes()))
-        # Version 0.1 stored its standings alone.
-        standing = self.board["standing"]
-        front = list(standing.index[standing.isin(["best", "tied", "compromise"])])
-        answer = f"On {self.subjects}, this run put {in_prose(front, 6) or 'no method'} in front."
-        return Verdict(
-            answer, ["It was made by version 0.1, which did not test methods on planted sources."]
-        )
+    def verdict(self) -> IcaVerdict:
+        return IcaVerdict(**json.loads((self.folder / VERDICT_FILE).read_bytes()))
 
     @property
     def title(self) -> str:
@@ -137,8 +120,6 @@ class Ranking:
 def read_ranking(folder: Path) -> Ranking:
     board = read_csv(folder / "leaderboard.csv", text=["algorithm", "standing"]).set_index("method")
     recordings = read_csv(folder / "recordings.csv", text=["person"]).set_index("recording")
-    if "person" not in recordings:  # Version 0.1 counted each recording as one.
-        recordings["person"] = recordings.index
 
     def by_method(name: str) -> pd.DataFrame:
         frame = read_csv(folder / f"{name}.csv").set_index("method")
@@ -146,7 +127,7 @@ def read_ranking(folder: Path) -> Ranking:
 
     return Ranking(
         folder,
-        {name: it.title for name, it in read_criteria(folder).items()} or _TITLES_OF_VERSION_0_1,
+        {name: it.title for name, it in read_criteria(folder).items()},
         board,
         recordings,
         _without_gaps(by_method("amari")),

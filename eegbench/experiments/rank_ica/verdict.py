@@ -1,15 +1,13 @@
 """A ranking in words: a sentence of answer, one of reason, and the caveats that apply."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 
 from eegbench.comparison.standings import UNRANKED
 from eegbench.comparison.statistics import fewest_units
-from eegbench.experiments.rank_ica.config import YARDSTICK, Pipeline
+from eegbench.experiments.rank_ica.config import SPHERING, Pipeline
 from eegbench.experiments.rank_ica.ranking import (
     CONTROL,
     INCOMPLETE,
@@ -22,9 +20,8 @@ from eegbench.experiments.rank_ica.stored import (
     HELD_OUT,
     PLANTED,
     RECOVERY,
-    VERDICT_FILE,
+    IcaVerdict,
     Ranking,
-    Verdict,
     read_ranking,
 )
 from eegbench.report.words import count, in_prose
@@ -60,25 +57,24 @@ def write_verdict(folder: Path) -> None:
     rivals = board[~board["standing"].isin([CONTROL, INCOMPLETE, UNRANKED])]
     advised = board["recommended"].any()
     answer = _advice(ranking, rivals) if advised else _no_advice(ranking, rivals)
-    doubts = list(_doubts(ranking, rivals)) if advised else []
+    caveats = list(_caveats(ranking, rivals)) if advised else []
     alone = rivals.index[0] if len(rivals) == 1 else "*"
     if cleaned := len(list(folder.glob(f"export/*_{alone}_clean.set"))):
         where = "for MNE and EEGLAB: see export/."
         if len(rivals) == 1:  # The choice was made before this run.
             answer = f"{alone} gave {count(cleaned, 'cleaned recording')}, {where}"
         else:
-            doubts.insert(0, f"Each method has cleaned the recordings, {where}")
+            caveats.insert(0, f"Each method has cleaned the recordings, {where}")
     elif advised and len(rivals) == 1:
-        doubts.append("It was the only method that could be ranked: add others to compare.")
+        caveats.append("It was the only method that could be ranked: add others to compare.")
     rule = _PLANTED_RULE if board[PLANTED].notna().any() else _PAPERS_RULE
-    verdict = Verdict(answer, [*doubts, *_limits(ranking)], rule)
-    (folder / VERDICT_FILE).write_text(json.dumps(asdict(verdict), indent=2) + "\n", "utf-8")
+    IcaVerdict(answer, [*caveats, *_limits(ranking)], rule).write(folder)
 
 
 def _advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
     """The recommended row is the first."""
     label, scores = rivals.index[0], rivals[PLANTED]
-    floor = ranking.board.loc[YARDSTICK, PLANTED]
+    floor = ranking.board.loc[SPHERING, PLANTED]
     opening = f"On {ranking.subjects}, use" if ranking.origin == "simulated" else "Use"
     answer = f"{opening} {_pipeline(rivals.iloc[0])}."
     listed = shortlist(rivals[scores > floor])
@@ -138,7 +134,7 @@ def _no_advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
     elif board["control"].all():
         why = "only controls were run"
     elif fitted.empty:
-        why = "a matrix from elsewhere cannot be fitted again on planted sources"
+        why = "an imported matrix cannot be fitted again on planted sources"
     elif (fitted["standing"] == INCOMPLETE).all():
         why = "no method was scored on every recording"
     else:
@@ -146,15 +142,15 @@ def _no_advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
     return f"{opening} there is no recommendation: {why}."
 
 
-def _doubts(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
-    """About the recommended method."""
+def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
+    """Yield the caveats about the recommended method."""
     best, board = rivals.iloc[0], ranking.board
-    yardstick = board.loc[YARDSTICK]
+    yardstick = board.loc[SPHERING]
     if rivals[PLANTED].max() - yardstick[PLANTED] <= max(MARGIN, 2 * yardstick["planted_error"]):
         yield f"The lead of {best.name} over sphering, which separates nothing, may be chance."
     beyond = rivals[PLANTED] < rivals[PLANTED].max() - MARGIN
-    if open_ := list(rivals.index[beyond & (rivals["standing"] == TIED)]):
-        yield f"Lower, but not shown to be behind: {in_prose(open_, _MOST_NAMED)}."
+    if lower := list(rivals.index[beyond & (rivals["standing"] == TIED)]):
+        yield f"{in_prose(lower, _MOST_NAMED)} scored lower, but the difference is not significant."
     if len(rivals) > 1 and ranking.people < fewest_units(1):
         these = "this person" if ranking.people == 1 else f"these {ranking.people} people"
         yield f"This holds for {these}. A test across people needs {fewest_units(1)} of them."
@@ -170,7 +166,7 @@ def _doubts(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
 
 
 def _limits(ranking: Ranking) -> Iterator[str]:
-    """About the data, and the methods that have no place."""
+    """Yield the caveats about the data, and about methods that could not be ranked."""
     board, recordings = ranking.board, ranking.recordings
     ranks = recordings["rank"].clip(upper=board["rank"].iloc[0] if "rank" in board else None)
     per_weight, total = recordings["samples"] / ranks**2, len(recordings)
@@ -184,8 +180,8 @@ def _limits(ranking: Ranking) -> Iterator[str]:
             f"weight, where {ENOUGH_SAMPLES_PER_WEIGHT} are needed): try a lower rank."
         )
     if failed := list(board.index[board["standing"] == INCOMPLETE]):
-        yield f"Not ranked, as they failed or were skipped: {in_prose(failed, _MOST_NAMED)}."
+        yield f"Failed or skipped fits leave {in_prose(failed, _MOST_NAMED)} unranked."
     outside = list(board.index[(board["standing"] == UNRANKED) & board["algorithm"].isna()])
     if outside and board["recommended"].any():
         names = in_prose(outside, _MOST_NAMED)
-        yield f"Not ranked, as a matrix from elsewhere cannot be fitted again: {names}."
+        yield f"An imported matrix cannot be fitted on planted sources, so {names} cannot be ranked."

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import fcluster
 from eegbench.experiments.rank_ica.figures import average_linkage
 from eegbench.experiments.rank_ica.stored import DIPOLARITY, MIR, Ranking
 from eegbench.ica import PAPER_METHODS
-from eegbench.papers.claims import Verdict, by_parts
+from eegbench.papers.claims import ClaimVerdict, by_parts
 from eegbench.papers.delorme2007.families import (
     CONTROLS,
     ICAS,
@@ -26,7 +26,7 @@ _NO_GAIN = 0.1
 _APART = ["icaml", "eea", "pca"]
 
 
-def verdicts(ranking: Ranking) -> list[Verdict]:
+def verdicts(ranking: Ranking) -> list[ClaimVerdict]:
     """A claim is left out unless every method that it speaks of was scored on every recording."""
     board = ranking.board
     usable = board[
@@ -57,13 +57,13 @@ def _marked(text: str, ranking: Ranking) -> str:
     )
 
 
-def natural_gradient_leads(board: pd.DataFrame) -> Verdict:
+def natural_gradient_leads(board: pd.DataFrame) -> ClaimVerdict:
     counts = board.loc[ICAS, "near_dipolar"]
     top, in_brain = (
         counts.nlargest(4, keep="all"),
         board.loc[ICAS, DIPOLARITY].nlargest(4, keep="all"),
     )
-    return Verdict(
+    return ClaimVerdict(
         1,
         "Extended Infomax, Pearson, Infomax and ERICA give the most near-dipolar components "
         "among the ICAs.",
@@ -72,11 +72,11 @@ def natural_gradient_leads(board: pd.DataFrame) -> Verdict:
     )
 
 
-def time_delay_trails(board: pd.DataFrame) -> Verdict:
+def time_delay_trails(board: pd.DataFrame) -> ClaimVerdict:
     counts = board["near_dipolar"]
     delayed, instantaneous = counts[TIME_DELAY], counts[INSTANTANEOUS]
     gradient = counts[NATURAL_GRADIENT]
-    return Verdict(
+    return ClaimVerdict(
         2,
         "Time-delay methods give fewer than instantaneous ones.",
         by_parts([delayed.mean() < instantaneous.mean(), delayed.max() < gradient.min()]),
@@ -86,7 +86,7 @@ def time_delay_trails(board: pd.DataFrame) -> Verdict:
     )
 
 
-def controls_behave(board: pd.DataFrame) -> Verdict:
+def controls_behave(board: pd.DataFrame) -> ClaimVerdict:
     counts, likeness = board["near_dipolar"], board["map_likeness"]
     pca_percent = board.loc["pca", "near_dipolar_percent"]
     parts = [
@@ -95,7 +95,7 @@ def controls_behave(board: pd.DataFrame) -> Verdict:
         likeness["promax"] > likeness[ICAS].max(),
         counts["sphering"] > counts[[*ICAS, "pca", "promax"]].max(),
     ]
-    return Verdict(
+    return ClaimVerdict(
         3,
         "PCA gives almost none; Promax gives many that look alike; sphering gives the most.",
         by_parts(parts),
@@ -106,7 +106,7 @@ def controls_behave(board: pd.DataFrame) -> Verdict:
     )
 
 
-def families_cluster(amari: pd.DataFrame) -> Verdict:
+def families_cluster(amari: pd.DataFrame) -> ClaimVerdict:
     between = _mean(amari, INSTANTANEOUS, TIME_DELAY)
     within = [_mean(amari, family, family) for family in (INSTANTANEOUS, TIME_DELAY)]
     clusters = pd.Series(fcluster(average_linkage(amari), 4, "maxclust"), amari.index)
@@ -117,7 +117,7 @@ def families_cluster(amari: pd.DataFrame) -> Verdict:
     width = amari.loc[core, core].to_numpy().max()
     away = amari.loc[_APART, core].mean(axis=1)
     named = in_prose([f"{{{', '.join(group)}}}" for group in subgroups]) or "none"
-    return Verdict(
+    return ClaimVerdict(
         4,
         "Amari distance separates instantaneous from time-delay methods, the latter in two "
         "subgroups, with icaML, eeA and PCA apart.",
@@ -129,10 +129,10 @@ def families_cluster(amari: pd.DataFrame) -> Verdict:
     )
 
 
-def best_maps_agree(amari: pd.DataFrame) -> Verdict:
+def best_maps_agree(amari: pd.DataFrame) -> ClaimVerdict:
     among = pd.Series({name: _mean(amari, [name], ICAS) for name in ICAS})
     controls = amari.loc[CONTROLS, ICAS].mean(axis=1)
-    return Verdict(
+    return ClaimVerdict(
         5,
         "The ten most dipolar components are alike across the ICAs, and unlike the controls'.",
         by_parts(controls > among.max()),
@@ -141,7 +141,7 @@ def best_maps_agree(amari: pd.DataFrame) -> Verdict:
     )
 
 
-def sobi_is_as_dependent_as_pca(board: pd.DataFrame) -> Verdict:
+def sobi_is_as_dependent_as_pca(board: pd.DataFrame) -> ClaimVerdict:
     """Judged at a common scale, since the paper's own measure mostly reflects scale."""
     gains = [
         sign * (board[measure] - board.loc["pca", measure])
@@ -149,7 +149,7 @@ def sobi_is_as_dependent_as_pca(board: pd.DataFrame) -> Verdict:
     ]
     shares = [gain["sobi"] / gain.max() if gain.max() > 0 else 0.0 for gain in gains]
     own = board["log_likelihood_own_scale"]
-    return Verdict(
+    return ClaimVerdict(
         6,
         "SOBI's outputs are as dependent as PCA's.",
         by_parts(share < _NO_GAIN for share in shares),

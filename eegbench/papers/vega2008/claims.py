@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eegbench.core.records import Array
-from eegbench.papers.claims import Finding, Verdict, by_parts
+from eegbench.papers.claims import ClaimVerdict, Finding, by_parts
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import EIGHT, NAMES
 from eegbench.papers.vega2008.summary import places, steadiness, summarise
@@ -31,13 +31,13 @@ _ENET_CLAIMS = {
 }
 
 
-def ridge_methods_blur(scores: pd.DataFrame) -> Iterator[Verdict]:
+def ridge_methods_blur(scores: pd.DataFrame) -> Iterator[ClaimVerdict]:
     methods = ["mn", "loreta", "rfused"]
     if not set(methods) <= set(scores["method"]):
         return
     rows = scores[scores["method"].isin(methods)]
     count = int(((rows["blur"] > 1) & (rows["visibility"] < 1)).sum())
-    yield Verdict(
+    yield ClaimVerdict(
         1,
         "MN, LORETA and RFused are always more blurred and less visible than the truth.",
         _by_count(count, len(rows)),
@@ -46,7 +46,7 @@ def ridge_methods_blur(scores: pd.DataFrame) -> Iterator[Verdict]:
     )
 
 
-def sparse_methods_overshoot(scores: pd.DataFrame) -> Iterator[Verdict]:
+def sparse_methods_overshoot(scores: pd.DataFrame) -> Iterator[ClaimVerdict]:
     methods = ["lasso", "lfusion", "lfused"]
     if not set(methods) <= set(scores["method"]):
         return
@@ -60,7 +60,7 @@ def sparse_methods_overshoot(scores: pd.DataFrame) -> Iterator[Verdict]:
             parts += [2 * tighter > len(rows), 2 * higher > len(rows)]
         if len(rows):
             evidence.append(f"{_named(method, methods)} {tighter} and {higher} of {len(rows)}")
-    yield Verdict(
+    yield ClaimVerdict(
         2,
         "LASSO, LFusion and LFused are more concentrated, and usually overshoot the peak.",
         by_parts(parts),
@@ -68,7 +68,7 @@ def sparse_methods_overshoot(scores: pd.DataFrame) -> Iterator[Verdict]:
     )
 
 
-def sparse_methods_follow_ridge(peaks_mm: Mapping[str, Array]) -> Iterator[Verdict]:
+def sparse_methods_follow_ridge(peaks_mm: Mapping[str, Array]) -> Iterator[ClaimVerdict]:
     """`peaks_mm`: each method's maxima, (n_cases, 3); NaN where its estimate is zero."""
     judged = {"lasso": "mn", "lfusion": "loreta"}
     if not {*judged, *judged.values()} <= set(peaks_mm):
@@ -79,7 +79,7 @@ def sparse_methods_follow_ridge(peaks_mm: Mapping[str, Array]) -> Iterator[Verdi
         distances = np.linalg.norm(peaks_mm[sparse] - peaks_mm[ridge], axis=1)
         apart[sparse] = np.median(np.where(np.isnan(distances), np.inf, distances))
     evidence = [f"{_named(m, list(judged))} to {NAMES[pairs[m]]} {apart[m]:.0f} mm" for m in pairs]
-    yield Verdict(
+    yield ClaimVerdict(
         3,
         "LASSO localises like MN, and LFusion like LORETA.",
         by_parts(apart[method] <= _SAME_PLACE_MM for method in judged),
@@ -104,7 +104,7 @@ def counts_in(summary: pd.DataFrame) -> dict[int, int]:
     }
 
 
-def enet_is_best(scores: pd.DataFrame, sweep: Mapping[float, str]) -> Iterator[Verdict]:
+def enet_is_best(scores: pd.DataFrame, sweep: Mapping[float, str]) -> Iterator[ClaimVerdict]:
     """Claims 4 to 6. `sweep`: the label of ENET L at each share, in rising order."""
     if not set(EIGHT) <= set(scores["method"]):
         return
@@ -117,12 +117,12 @@ def enet_is_best(scores: pd.DataFrame, sweep: Mapping[float, str]) -> Iterator[V
             evidence += f" At shares {', '.join(f'{share:g}' for share in sweep)}: {others}."
         else:
             evidence += " This depends on the share, and no other was run."
-        yield Verdict(number, claim, _by_count(counts[number], claimed), evidence)
+        yield ClaimVerdict(number, claim, _by_count(counts[number], claimed), evidence)
 
 
 def share_spans_the_extremes(
     maps: Mapping[str, Array], sweep: Mapping[float, str]
-) -> Iterator[Verdict]:
+) -> Iterator[ClaimVerdict]:
     """`maps`: each method's strength at each point. `sweep` as for `enet_is_best`."""
     if len(sweep) < 3 or not {"loreta", "lfusion-l"} <= set(maps):
         return
@@ -134,7 +134,7 @@ def share_spans_the_extremes(
     aside = ""
     if "lfusion" in maps:
         aside = f" ({_correlation(swept[-1], maps['lfusion']):.2f} with LFusion on the gradient)"
-    yield Verdict(
+    yield ClaimVerdict(
         7,
         "On the N1, the share moves ENET L from LFusion to LORETA.",
         by_parts([smooth >= _SAME_MAP, sparse >= _SAME_MAP, narrows]),
@@ -144,7 +144,7 @@ def share_spans_the_extremes(
     )
 
 
-def sources_are_occipital(points_mm: Array, t2: Mapping[str, Array]) -> Iterator[Verdict]:
+def sources_are_occipital(points_mm: Array, t2: Mapping[str, Array]) -> Iterator[ClaimVerdict]:
     """`t2`: each method's T² at each point, and zero where it is not significant."""
     if not t2:
         return
@@ -163,7 +163,7 @@ def sources_are_occipital(points_mm: Array, t2: Mapping[str, Array]) -> Iterator
             f"({min(distances):.0f} to {max(distances):.0f} mm away). The regions are those of the "
             "Desikan-Killiany atlas."
         )
-    yield Verdict(
+    yield ClaimVerdict(
         8,
         "The N1's significant sources are mainly occipital, with the maximum in the lateral "
         "occipitotemporal gyrus.",

@@ -7,16 +7,21 @@ import pandas as pd
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.figures import current_drawing, t2_drawing
 from eegbench.experiments.evoked.methods_text import moment_text
-from eegbench.experiments.evoked.results import T2_POSITION, Stored, position_text, read_results
+from eegbench.experiments.evoked.results import (
+    T2_POSITION,
+    EvokedResults,
+    position_text,
+    read_results,
+)
 from eegbench.experiments.provenance import read_methods
-from eegbench.papers.claims import Verdict, verdict_table
+from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.lineup import Lineup, lineup
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
 
-def verdicts(folder: Path) -> list[Verdict]:
+def verdicts(folder: Path) -> list[ClaimVerdict]:
     """Claims 7 and 8, as far as the run's methods can test them."""
     results = read_results(folder)
     paper = lineup(read_methods(folder), results.maps)
@@ -54,7 +59,7 @@ def _titles(paper: Lineup) -> dict[str, str]:
     return titles | {label: f"ENET L, f = {share:g}" for share, label in paper.sweep.items()}
 
 
-def _figure_3(results: Stored, titles: dict[str, str]) -> Picture:
+def _figure_3(results: EvokedResults, titles: dict[str, str]) -> Picture:
     facts, peaks = results.facts, results.peaks
     caption = (
         f"Maximum projections of the current density {moment_text(facts)} in the average of "
@@ -69,7 +74,7 @@ def _figure_3(results: Stored, titles: dict[str, str]) -> Picture:
     return Picture("figure-3", current_drawing(results, titles, 0.0), caption)
 
 
-def _figure_4(results: Stored, titles: dict[str, str], alpha: float) -> list[Block]:
+def _figure_4(results: EvokedResults, titles: dict[str, str], alpha: float) -> list[Block]:
     titles = {label: title for label, title in titles.items() if results.maps[label].t2 is not None}
     if not titles:
         return []
@@ -82,7 +87,7 @@ def _figure_4(results: Stored, titles: dict[str, str], alpha: float) -> list[Blo
     return [figure, _t2_table(results, titles)]
 
 
-def _t2_table(results: Stored, titles: dict[str, str]) -> Table:
+def _t2_table(results: EvokedResults, titles: dict[str, str]) -> Table:
     peaks, occipital = results.peaks.set_index("method"), is_occipital(results.points_mm)
     rows = []
     for label, title in titles.items():

@@ -8,12 +8,12 @@ import pandas as pd
 
 from eegbench.core.status import SCORED
 from eegbench.experiments.estimates import open_estimates
+from eegbench.experiments.localise.conclusions import read_table
 from eegbench.experiments.localise.config import InvertConfig
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import read_table
 from eegbench.experiments.provenance import read_methods
 from eegbench.inverse.source_maps import SourceMap
-from eegbench.papers.claims import Verdict, verdict_table
+from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims, figures, tables
 from eegbench.papers.vega2008.lineup import Lineup, lineup
 from eegbench.papers.vega2008.published import CITATION, EIGHT, REGIONS, published_table
@@ -22,7 +22,7 @@ from eegbench.report.page import Block, Picture, Section, Text
 _CASES_PER_REGION = 5
 
 
-def verdicts(folder: Path) -> list[Verdict]:
+def verdicts(folder: Path) -> list[ClaimVerdict]:
     """The claims that a stored run can test, of the paper's first six."""
     scores, cases = read_table(folder, "scores"), read_table(folder, "cases")
     paper = _lineup(folder, scores, cases)
@@ -72,7 +72,7 @@ def _lineup(folder: Path, scores: pd.DataFrame, cases: pd.DataFrame) -> Lineup |
 
 def _verdicts(
     scores: pd.DataFrame, paper: Lineup, estimates: dict[str, list[SourceMap]]
-) -> list[Verdict]:
+) -> list[ClaimVerdict]:
     own = scores[scores["method"].isin(paper.names)]
     swept = scores[scores["method"].isin([*paper.names, *paper.sweep.values()])]
     peaks_mm = {

@@ -36,7 +36,7 @@ def test_a_contrast_of_pooled_conditions_leaves_what_differs(invert, scene):
 
 
 @pytest.fixture(scope="module")
-def study(scene, tmp_path_factory):
+def plan(scene, tmp_path_factory):
     """Eight people's averages. One lacks electrodes, one has another rate, and a ninth is junk."""
     folder = tmp_path_factory.mktemp("study")
     for person in range(8):
@@ -51,8 +51,8 @@ def study(scene, tmp_path_factory):
     return folder
 
 
-def test_a_group_finds_its_source_and_survives_a_bad_file(invert, study, scene):
-    found = invert(study, contrast=["target", "left"], rehearsal=10, **QUICK)
+def test_a_group_finds_its_source_and_survives_a_bad_file(invert, plan, scene):
+    found = invert(plan, contrast=["target", "left"], rehearsal=10, **QUICK)
     assert [failure.subject for failure in found.failures] == ["p8-ave"]
     assert "filled in, through minimum-norm sources: p2-ave." in found.notes
     best = found.table("clusters").iloc[0]
@@ -68,9 +68,9 @@ def test_a_group_finds_its_source_and_survives_a_bad_file(invert, study, scene):
     assert "The test over people finds 1 cluster" in found.page.headline
 
 
-def test_a_group_of_nothing_but_refusals_is_refused(invert, study):
+def test_a_group_of_nothing_but_refusals_is_refused(invert, plan):
     with pytest.raises(InputError, match=r"None of the 9 recordings .* 'stop'"):
-        invert(study, contrast=["target", "stop"], **QUICK)
+        invert(plan, contrast=["target", "stop"], **QUICK)
 
 
 def test_clusters_of_smooth_noise_are_rarely_significant():

@@ -54,7 +54,7 @@ def test_errors_are_to_the_truth_and_each_subject_counts_once(folder, text):
     assert scores["error_mm"].tolist() == pytest.approx([0, 10, 0])
     assert results.tables["leaderboard"]["error_mm"].tolist() == pytest.approx([2.5, 2.5])
     assert set(results.tables["comparisons"]["n"]) == {2}
-    assert "2 subjects rank nothing" in results.headline
+    assert "needs more than 2 subjects" in results.headline
     assert eegbench.redraw(results.folder).headline == results.headline
 
 
@@ -78,4 +78,4 @@ def test_standard_methods_land_in_or_near_the_resections(real_data, tmp_path):
     results = eegbench.invert(known_sources="seizures", methods=methods, out=tmp_path, jobs=1)
     assert results.tables["leaderboard"]["error_mm"].max() < 10
     assert results.tables["cases"]["chance_error_mm"].mean() == pytest.approx(66, abs=5)
-    assert "2 patients rank nothing" in results.headline
+    assert "needs more than 2 patients" in results.headline

@@ -14,6 +14,7 @@ from tests.heads import forwards
 
 COARSE = {"spacing_mm": 14}
 NO_CHANGES = {"off_grid": False, "skull_factor": 1, "scalp_factor": 1, "electrode_shift_mm": 0}
+NO_CHANGES |= {"gain_error": 0, "heads": 1}
 
 
 def snr(simulation, case, voltages=None):

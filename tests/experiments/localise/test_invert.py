@@ -13,8 +13,8 @@ from eegbench.core.registry import inverse_methods, localisation_measures
 from eegbench.engine.cells import Outcome
 from eegbench.experiments.config import choose_methods, named
 from eegbench.experiments.localise import trials
+from eegbench.experiments.localise.conclusions import read_table
 from eegbench.experiments.localise.files import open_simulation, was_edited
-from eegbench.experiments.localise.results import read_table
 from tests.heads import forwards
 
 SMALL = {"head": {"spacing_mm": 14}, "sources": {"cases": 12}, "mismatch": {"crime_pairs": 8}}
@@ -255,7 +255,9 @@ def test_a_lost_worker_costs_only_a_case_that_loses_it_alone(file, status):
     with open_simulation(file) as simulation:
         scoring = trials.Scoring(simulation, [error], error, seed=0, whiten=False)
         cases = [trials.load_case(scoring, case) for case in range(5)]
-        judged = trials.judge(run, scoring, trials.Entrant(mn, MethodFacts("mn", "mn")), cases)
+        judged = trials.fit_and_score(
+            run, scoring, trials.MethodSetting(mn, MethodFacts("mn", "mn")), cases
+        )
     assert [trial.values["status"] for trial in judged] == ["ok", "ok", "ok", status, "ok"]
 
 

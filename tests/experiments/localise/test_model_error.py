@@ -52,5 +52,5 @@ def test_it_is_allowed_for_except_with_the_crime_or_in_the_papers_study(
     settings, allowed, tmp_path, without_pictures
 ):
     results = eegbench.invert(out=tmp_path, head=COARSE, methods="sloreta", jobs=1, **settings)
-    assert read_results(tmp_path, "error_mm").verdict.model_error == allowed * DEFAULT_MODEL_ERROR
+    assert read_results(tmp_path).verdict.model_error == allowed * DEFAULT_MODEL_ERROR
     assert ("head" in results.tables["cases"]) == allowed

@@ -12,7 +12,7 @@ from eegbench.experiments.localise.simulation import Simulation
 
 
 @dataclass(frozen=True, eq=False)
-class Elsewhere:
+class ImportedEstimates:
     """values: (case, point, 1 or 3, time); a time of 1 is an instant, or a map of a whole case.
 
     directions: (point, 3), along which a single value flows.
@@ -33,7 +33,7 @@ class Elsewhere:
         return values if values.shape[1] == 3 else values * self.directions[..., None]
 
 
-def read_estimates(label: str, path: Path, simulation: Simulation) -> Elsewhere:
+def read_estimates(label: str, path: Path, simulation: Simulation) -> ImportedEstimates:
     """The file's array named `label` or `sources`, or else its one array that fits the cases."""
     n_cases, n_points = len(simulation), len(simulation.grid.points_mm)
     spaces = [(n_points, 3), (3 * n_points,), (n_points,)]
@@ -68,7 +68,7 @@ def read_estimates(label: str, path: Path, simulation: Simulation) -> Elsewhere:
         )
     (array,) = fitting.values()
     directions = np.array([[0.0, 0.0, 1.0]]) if simulation.normals is None else simulation.normals
-    return Elsewhere(label, path, array.reshape(layouts[array.shape]), directions)
+    return ImportedEstimates(label, path, array.reshape(layouts[array.shape]), directions)
 
 
 def _long(shape: tuple[int, ...]) -> tuple[int, ...]:
