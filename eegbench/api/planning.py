@@ -213,6 +213,8 @@ def _simulation_part(settings: dict[str, Any]) -> dict[str, Any]:
     settings = as_in_the_paper(settings)
     # Its title and folder are those of the inversion, whose results must not be replaced.
     unused |= {"title", "out"}
+    if settings.get("simulation_file") is None:  # A stored config has every key.
+        unused.add("simulation_file")
     return {key: value for key, value in settings.items() if canonical_key(key) not in unused}
 
 

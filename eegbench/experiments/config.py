@@ -42,7 +42,7 @@ class RunConfig(Settings):
     plugins: Several[UserPath] = ()
     """Python files with methods, measures or simulators. The flag adds to a config's list."""
     scheduler: str | None = None
-    """The address of a Dask scheduler that runs the fits."""
+    """The address of a Dask scheduler that runs the steps."""
     paper: Literal["vega2008", "delorme2007"] | None = None
     """Adds that paper's tables, figures and verdicts to the report."""
 

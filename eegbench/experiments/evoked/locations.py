@@ -1,4 +1,4 @@
-"""The answer: the method that does best on planted cases, its peaks, and how far each can be trusted."""
+"""The answer: the best method on planted cases, its peaks, and how far each can be trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -184,4 +184,4 @@ def _limits(ranking: Ranking) -> Iterator[str]:
     outside = list(board.index[(board["standing"] == UNRANKED) & board["algorithm"].isna()])
     if outside and board["recommended"].any():
         names = in_prose(outside, _MOST_NAMED)
-        yield f"An imported matrix cannot be fitted on planted sources, so {names} cannot be ranked."
+        yield f"An imported matrix cannot be fitted again, which leaves {names} unranked."
