@@ -7,6 +7,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -60,6 +61,8 @@ def migrated_folder(folder: Path) -> Iterator[Path]:
     methods = [
         method_facts(it, registry, settings.get("rule")) for it in settings.get("methods", [])
     ]
+    if settings.get("published"):  # The authors ran the original programs.
+        methods = [replace(method, inferred="") for method in methods]
     with TemporaryDirectory(prefix="eegbench-") as name:
         copy = Path(name)
         for path in filter(Path.is_file, folder.iterdir()):

@@ -1,13 +1,15 @@
-"""What an experiment does when a call in a worker fails: record it and go on, or refuse."""
+"""How experiments call their workers: what a failure costs, and the order of the results."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from eegbench.core.errors import InputError
 from eegbench.engine.cells import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.provenance import Failure
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Function = Callable[..., Mapping[str, Any]]
 
 
@@ -27,3 +29,16 @@ def require(run: Run, label: str, function: Function, /, **arguments: Any) -> di
     if outcome.status != "ok":
         raise InputError(f"{label} failed: {outcome.message}")
     return outcome.values
+
+
+def in_order(
+    run: Run,
+    task: Callable[[Item], Result],
+    items: Iterable[Item],
+    description: str = "",
+    at_once: int | None = None,
+) -> list[Result]:
+    """Run the tasks as `Run.each` does, and return their results in the order of the items."""
+    numbered = list(enumerate(items))
+    done = run.each(lambda it: (it[0], task(it[1])), numbered, description, at_once=at_once)
+    return [result for _, result in sorted(done, key=lambda it: it[0])]

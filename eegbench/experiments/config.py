@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -19,7 +20,7 @@ from pydantic_core import to_jsonable_python
 from eegbench.core.errors import InputError
 from eegbench.core.parameters import bind_parameters, parameter_model
 from eegbench.core.records import MethodFacts
-from eegbench.core.registry import METHOD_NAME, Method, Registry
+from eegbench.core.registry import METHOD_NAME, Method, Registry, inverse_methods
 from eegbench.core.schema import Settings, Several, UserPath, spelled
 
 MOST_JOBS = 1024
@@ -51,6 +52,24 @@ SWITCHES = ("time", "tune")
 """The groups of settings that `true` turns on."""
 
 
+def _file_name(label: str) -> str:
+    if not METHOD_NAME.fullmatch(label.lower()):
+        raise ValueError(
+            f"A label names files, so use up to 64 letters, digits and _ . + -; got {label!r}."
+        )
+    return label.lower()
+
+
+def _by_file_name(paths: dict[str, Path]) -> dict[str, Path]:
+    lowered = {_file_name(label): path for label, path in paths.items()}
+    if len(lowered) < len(paths):
+        raise ValueError("Two labels differ only in letter case. Rename one.")
+    return lowered
+
+
+FilesByLabel = Annotated[dict[str, UserPath], AfterValidator(_by_file_name)]
+
+
 class MethodChoice(Settings):
     """An entry of `methods`: a name alone, or a name with parameters beside it.
 
@@ -61,7 +80,7 @@ class MethodChoice(Settings):
     model_config = ConfigDict(extra="allow")
 
     name: str
-    label: str = ""
+    label: Annotated[str, AfterValidator(lambda label: label and _file_name(label))] = ""
     oracle: dict[str, Several[Any]] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -74,19 +93,10 @@ class MethodChoice(Settings):
             )
         return {"name": given} if isinstance(given, str) else given
 
-    @field_validator("name", "label")
+    @field_validator("name")
     @classmethod
     def _lower_case(cls, name: str) -> str:
         return name.lower()
-
-    @field_validator("label")
-    @classmethod
-    def _usable_as_file_name(cls, label: str) -> str:
-        if label and not METHOD_NAME.fullmatch(label.lower()):
-            raise ValueError(
-                f"A label names files, so use up to 64 letters, digits and _ . + -; got {label!r}."
-            )
-        return label
 
     def parts(self, method: Method[Any, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         """Its label, the method's parameters, and any settings that prepare its data."""
@@ -142,6 +152,19 @@ def choose_methods(
             f"as in {{name: {chosen[labels.index(repeated[0])].method.name}, label: second}}."
         )
     return chosen
+
+
+def blind_methods(choices: Sequence[MethodChoice], rule: str) -> list[Chosen]:
+    """Choose inverse methods for real recordings, and refuse any that needs the true sources."""
+    methods = choose_methods(choices, inverse_methods, {"rule": rule})
+    for entry in methods:
+        if entry.oracle or entry.method.train:
+            what = "`oracle`" if entry.oracle else "A method that must be trained"
+            raise InputError(
+                f"methods.{entry.label}: {what} needs the true sources of simulated cases, which "
+                "a recording does not have. Remove it."
+            )
+    return methods
 
 
 def shown_label(label: str, *, oracle: bool) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from eegbench.core.records import Array, Note
 from eegbench.engine.run import Run
+from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.conditions import EvokedData, read_covariance
 from eegbench.experiments.evoked.config import FEWEST_PLANTED, EvokedConfig
@@ -164,9 +165,7 @@ def _solve(
 def _each(
     plan: AnalysisPlan, task: Callable[[Chosen], Inversion], title: str
 ) -> dict[str, Inversion]:
-    done = plan.run.each(task, plan.methods, title, len(plan.methods))
-    by_label = {inversion.row["method"]: inversion for inversion in done}
-    return {entry.label: by_label[entry.label] for entry in plan.methods}
+    return {it.row["method"]: it for it in in_order(plan.run, task, plan.methods, title)}
 
 
 def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Response) -> Facts:

@@ -1,6 +1,5 @@
 """Maps for other programs: NIfTI volumes and MNE source estimates."""
 
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +10,9 @@ from eegbench.experiments.evoked.results import EvokedResults
 from eegbench.heads.grid import Grid
 from eegbench.heads.head import Head
 from eegbench.heads.stc import map_space
+from eegbench.recordings.formats.reading import MNE_LOCK
 
 _AM_PER_DENSITY_AND_MM3 = 1e-12
-# MNE has one log level for all threads, and its writers change it.
-_WRITING = threading.Lock()
 
 Export = tuple[str, Array, str, float]
 """A file's stem, its values (point,), their meaning, and the factor to MNE's unit."""
@@ -26,7 +24,7 @@ def export_maps(
     """Write each map as a volume and a source estimate, and `with_space` the source space too."""
     span_s, step_s = results.facts.span_s, 1 / results.facts.sfreq
     courses = {key: it.courses for key, it in results.maps.items() if it.courses is not None}
-    with _WRITING:
+    with MNE_LOCK:
         space = map_space(head.grid, on_template=head.on_template, forward_file=forward_file)
         if with_space:
             space.write_source_space(folder)

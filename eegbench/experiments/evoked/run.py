@@ -11,10 +11,10 @@ import pandas as pd
 
 from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
-from eegbench.core.registry import inverse_methods
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
-from eegbench.experiments.config import Chosen, choose_methods
+from eegbench.experiments.calls import in_order
+from eegbench.experiments.config import Chosen, blind_methods
 from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse
 from eegbench.experiments.evoked.conditions import EvokedData, read_subject
 from eegbench.experiments.evoked.config import EvokedConfig
@@ -60,19 +60,9 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
 
 
 def _methods(config: EvokedConfig) -> list[Chosen]:
-    methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
+    methods = blind_methods(config.methods, config.rule)
     taken = {"grid_mm", "to_sensors", "clusters", *(f"{entry.label}_t2" for entry in methods)}
     for entry in methods:
-        if entry.oracle:
-            raise InputError(
-                f"methods.{entry.label}: `oracle` needs the true sources, which a recording does "
-                "not have. Remove it."
-            )
-        if entry.method.train:
-            raise InputError(
-                f"methods.{entry.label}: It must be trained on cases with known sources, which a "
-                "recording does not have. Remove it."
-            )
         if entry.label in taken:
             raise InputError(f"methods: {entry.label!r} names another result. Change the label.")
     return methods
@@ -125,20 +115,15 @@ def _each_file(
 ) -> dict[RecordingFile, Result]:
     """In the order of `files`. One that is refused becomes a failure, and the others go on."""
 
-    def attempt(file: RecordingFile) -> tuple[RecordingFile, Result | InputError]:
+    def attempt(file: RecordingFile) -> Result | Failure:
         try:
-            return file, task(file)
+            return task(file)
         except InputError as error:
-            return file, error
+            return Failure(file.name, "error", str(error))
 
-    done = dict(run.each(attempt, files, title, len(files), _RECORDINGS_AT_ONCE)) if files else {}
-    results = {}
-    for file in files:
-        if isinstance(result := done[file], InputError):
-            provenance.failures.append(Failure(file.name, "error", str(result)))
-        else:
-            results[file] = result
-    return results
+    done = in_order(run, attempt, files, title, _RECORDINGS_AT_ONCE) if files else []
+    provenance.failures += [it for it in done if isinstance(it, Failure)]
+    return {file: it for file, it in zip(files, done, strict=True) if not isinstance(it, Failure)}
 
 
 def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:

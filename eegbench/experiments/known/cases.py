@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError, unknown
@@ -38,8 +39,6 @@ class TrueRegion(SourceMap):
         return super().peaks_mm[:1]
 
     def distances_to_peaks(self, points_mm: Array) -> Array:
-        from scipy.spatial import KDTree
-
         return KDTree(self.positions_mm[self.active]).query(points_mm, k=[1])[0]
 
 

@@ -10,14 +10,13 @@ import pandas as pd
 from eegbench.comparison.criteria import criteria_of, write_criteria
 from eegbench.comparison.leaderboard import by_unit, comparisons, leaderboard, penalised
 from eegbench.core.checksums import checksums
-from eegbench.core.errors import InputError
 from eegbench.core.records import Estimate, MethodFacts, Note, Problem
 from eegbench.core.registry import Measure, Method, inverse_methods, localisation_measures
 from eegbench.core.seeds import derive_seed
 from eegbench.core.tables import write_csv
 from eegbench.engine.run import Run
-from eegbench.experiments.calls import attempt
-from eegbench.experiments.config import Chosen, choose_methods, method_facts
+from eegbench.experiments.calls import attempt, in_order
+from eegbench.experiments.config import Chosen, blind_methods, method_facts
 from eegbench.experiments.fit import fit
 from eegbench.experiments.known.cases import KnownCase, table_cases
 from eegbench.experiments.known.config import KnownConfig
@@ -37,7 +36,7 @@ Row = dict[str, Any]
 
 
 def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
-    methods, provenance = _methods(config), Provenance()
+    methods, provenance = blind_methods(config.methods, config.rule), Provenance()
     measures = [localisation_measures[name] for name in _MEASURES]
     measures += [it for it in localisation_measures.values() if not (it.built_in or it.temporal)]
     if isinstance(table := config.known_sources, Path):
@@ -45,21 +44,22 @@ def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
     else:
         readers = seizure_cases(config.model_error)
 
-    def judge(numbered: tuple[int, Callable[[], KnownCase]]) -> tuple[Row, list[Row], Provenance]:
+    def score_case(
+        numbered: tuple[int, Callable[[], KnownCase]],
+    ) -> tuple[Row, list[Row], Provenance]:
         number, case = numbered[0], numbered[1]()
         own = Provenance(list(case.notes), case.inputs)
         names = {"case": number, "recording": case.recording, "subject": case.subject}
         for chosen in methods:
             check_parameters(chosen.parameters, case.problem)
-        rows = run.each(
-            lambda it: _trial(run, it, number, case, measures, config.seed, own), methods
+        rows = in_order(
+            run, lambda it: _trial(run, it, number, case, measures, config.seed, own), methods
         )
-        by_label = {row["method"]: row for row in rows}
-        return names | _described(case), [names | by_label[it.label] for it in methods], own
+        return names | _described(case), [names | row for row in rows], own
 
-    done = run.each(judge, enumerate(readers), "Known sources", len(readers), _CASES_AT_ONCE)
     cases, scores = [], []
-    for described, rows, own in sorted(done, key=lambda it: it[0]["case"]):
+    done = in_order(run, score_case, enumerate(readers), "Known sources", _CASES_AT_ONCE)
+    for described, rows, own in done:
         cases.append(described)
         scores += rows
         provenance.inputs |= own.inputs
@@ -70,15 +70,6 @@ def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
     facts = [method_facts(entry, inverse_methods, config.rule) for entry in entries]
     _write_scores(scores, measures, facts, folder)
     return provenance
-
-
-def _methods(config: KnownConfig) -> list[Chosen]:
-    methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
-    if informed := [it.label for it in methods if it.oracle or it.method.train]:
-        raise InputError(
-            f"methods.{informed[0]}: An oracle and a training step need simulated cases. Remove it."
-        )
-    return methods
 
 
 def _described(case: KnownCase) -> Row:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.parameters import bind_parameters, parameter_model
@@ -192,7 +193,7 @@ def _simulate(
     table = pd.DataFrame([case.row for case in cases])
     counts = np.array([[case.n_channels] for case in cases])
     used = np.argsort(spread_order(head.cap.positions_mm)) < counts
-    nearest = None if real is head else _placed(head, real)["nearest"]
+    nearest = None if real is head else KDTree(head.grid.points_mm).query(real.grid.points_mm)[1]
     true, on_grid = _sources(simulator, cases, real), _sources(simulator, cases, head, nearest)
     if not np.array_equal(true.sources[0], true.sources[0]):
         raise InputError(
@@ -277,7 +278,7 @@ def _draw(design: Design, head: Head, real: Head, seed: int) -> Iterator[_Case]:
                     Patches(np.array([centre]), np.array([design.paper_extent_mm])),
                 )
         return
-    depths = _placed(head, real)["depths"]
+    depths = depth_gauge(head.grid.points_mm)(real.grid.points_mm)
     for levels in design.sweep.conditions:
         swept = {key: level for key, level in levels.items() if key in RandomSources.model_fields}
         wanted = RandomSources(**dict(sources) | swept)
@@ -339,17 +340,6 @@ def _sources(
 
     patches = None if cases[0].courses is None else _OnDemand(lambda n: _padded(each(n), most))
     return Truth(head.grid.points_mm, head.grid.cell_mm3, _OnDemand(together), patches)
-
-
-def _placed(head: Head, real: Head) -> dict[str, Array]:
-    """For each true point, the `nearest` of the methods' grid, and its depth below that grid."""
-    from scipy.spatial import KDTree
-
-    grid_mm, points_mm = head.grid.points_mm, real.grid.points_mm
-    return {
-        "nearest": KDTree(grid_mm).query(points_mm)[1],
-        "depths": depth_gauge(grid_mm)(points_mm),
-    }
 
 
 def _padded(by_source: Array, count: int) -> Array:

@@ -15,14 +15,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     Tag,
-    field_validator,
     model_validator,
 )
 
 from eegbench.core.errors import unknown
-from eegbench.core.registry import METHOD_NAME
 from eegbench.core.schema import Settings, Several, UserPath, canonical_key
-from eegbench.experiments.config import SWITCHES, Methods, RunConfig, named
+from eegbench.experiments.config import SWITCHES, FilesByLabel, Methods, RunConfig, named
 from eegbench.experiments.heads import HeadSettings
 from eegbench.inverse import PAPER_METHODS
 from eegbench.inverse.selection import Rule
@@ -402,7 +400,7 @@ class InvertConfig(SimulateConfig):
     methods: Methods = named(PAPER_METHODS)
     """Names, or mappings of `name`, `label`, `oracle` and the method's parameters. By default the
     paper's eight, and with `time` seven of today's."""
-    estimates: dict[str, UserPath] = Field({})
+    estimates: FilesByLabel = Field({})
     """Estimates computed elsewhere, as a file (.npy, .npz, .mat, .h5) for each label."""
     rule: Rule | None = None
     """The rule for lambda, for every method that has a `rule` and does not set it."""
@@ -427,16 +425,6 @@ class InvertConfig(SimulateConfig):
         typed = {canonical_key(k): v for k, v in given.items()} if isinstance(given, dict) else {}
         timed = typed.get("time") not in (None, False)
         return given | {"methods": TIME_METHODS} if timed and "methods" not in typed else given
-
-    @field_validator("estimates")
-    @classmethod
-    def _usable_labels(cls, files: dict[str, Path]) -> dict[str, Path]:
-        lowered = {label.lower(): path for label, path in files.items()}
-        if len(lowered) < len(files) or not all(map(METHOD_NAME.fullmatch, lowered)):
-            raise ValueError(
-                "Labels name files, so use distinct ones of letters, digits and _ . + -."
-            )
-        return lowered
 
     @model_validator(mode="after")
     def _one_simulation(self) -> Self:

@@ -6,16 +6,17 @@ from itertools import product
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from eegbench.core.errors import InputError
 from eegbench.core.parameters import parameter_model
 from eegbench.core.records import MethodFacts
-from eegbench.core.registry import METHOD_NAME, Method, decompositions
+from eegbench.core.registry import Method, decompositions
 from eegbench.core.schema import Settings, Several, UserPath, spelled, validate
 from eegbench.experiments.config import (
     MOST_METHODS,
     Chosen,
+    FilesByLabel,
     MethodChoice,
     RunConfig,
     choose_methods,
@@ -156,7 +157,7 @@ class RankConfig(Preparation, RunConfig):
     """Seeds for each method that draws random numbers."""
     held_out: bool = True
     """Fit each method once more, on half of the data, and score it on the other half."""
-    unmixing: dict[str, UserPath] = Field(default_factory=dict)
+    unmixing: FilesByLabel = Field(default_factory=dict)
     """Matrices from elsewhere, by label. `{recording}` in a path stands for each one's name."""
     export: bool = False
     """Write each method's decomposition for MNE and EEGLAB."""
@@ -171,19 +172,6 @@ class RankConfig(Preparation, RunConfig):
     def common_steps(self) -> Steps:
         """What prepares the signal on which all are scored. Simulated subjects need nothing."""
         return self.steps if self.recordings else Steps(highpass=0)
-
-    @field_validator("unmixing")
-    @classmethod
-    def _usable_labels(cls, paths: dict[str, UserPath]) -> dict[str, UserPath]:
-        for label in paths:
-            if not METHOD_NAME.fullmatch(label.lower()):
-                raise ValueError(
-                    f"A label names files, so use up to 64 letters, digits and _ . + -; "
-                    f"got {label!r}."
-                )
-        if len({label.lower() for label in paths}) < len(paths):
-            raise ValueError("Two labels differ only in letter case. Rename one.")
-        return {label.lower(): path for label, path in paths.items()}
 
     @model_validator(mode="after")
     def _every_key_applies(self) -> Self:
@@ -222,10 +210,10 @@ def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
             IcaChoice(name=SPHERING), config.model_copy(update={"sweep": PipelineSweep()})
         )
     labels = [*(chosen.label for chosen, _ in entries), *config.unmixing]
-    yardstick = entries[labels.index(SPHERING)][1]
+    sphering = entries[labels.index(SPHERING)][1]
     taken = [
         *_RESERVED_LABELS,
-        *[SPHERING] * bool(yardstick.name != SPHERING or yardstick.changed),
+        *[SPHERING] * bool(sphering.name != SPHERING or sphering.changed),
     ]
     for label in labels:
         if label in taken or labels.count(label) > 1:

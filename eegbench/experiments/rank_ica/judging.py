@@ -12,7 +12,7 @@ from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition_measures, decompositions
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
-from eegbench.experiments.calls import Function, attempt
+from eegbench.experiments.calls import Function, attempt, in_order
 from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import fitting, rounds, scoring
@@ -302,9 +302,8 @@ def _by_label(
 ) -> dict[str, Any]:
     """The tasks' results, in the tasks' order."""
     description = description and f"{context.dataset.name}: {description}"
-    each = partial(context.run.each, description=description, at_once=context.at_once)
-    done = dict(each(lambda label: (label, tasks[label]()), list(tasks)))
-    return {label: done[label] for label in tasks}
+    done = in_order(context.run, lambda task: task(), tasks.values(), description, context.at_once)
+    return dict(zip(tasks, done, strict=True))
 
 
 def _what(chosen: Chosen, which: int | str) -> str:

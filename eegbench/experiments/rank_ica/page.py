@@ -1,6 +1,5 @@
 """The report of `eegbench rank-ica`, from a run's stored files."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -325,11 +324,8 @@ def _methods(config: RankConfig, ranking: Ranking) -> Section:
         )
     if config.remove:
         done.append(f"Components labelled {' or '.join(config.remove)} were removed.")
-    methods = read_methods(ranking.folder)
-    if ranking.origin == "published":  # The authors ran the original programs.
-        methods = [replace(method, inferred="") for method in methods]
     cited = [*_REFERENCES, *[CITATION] * ("brain_components" in filled)]
-    return methods_section(done, methods, read_version(ranking.folder), cited)
+    return methods_section(done, read_methods(ranking.folder), read_version(ranking.folder), cited)
 
 
 def _data_sentence(config: RankConfig, ranking: Ranking) -> str:

@@ -145,8 +145,8 @@ def _no_advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
 def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
     """Yield the caveats about the recommended method."""
     best, board = rivals.iloc[0], ranking.board
-    yardstick = board.loc[SPHERING]
-    if rivals[PLANTED].max() - yardstick[PLANTED] <= max(MARGIN, 2 * yardstick["planted_error"]):
+    sphering = board.loc[SPHERING]
+    if rivals[PLANTED].max() - sphering[PLANTED] <= max(MARGIN, 2 * sphering["planted_error"]):
         yield f"The lead of {best.name} over sphering, which separates nothing, may be chance."
     beyond = rivals[PLANTED] < rivals[PLANTED].max() - MARGIN
     if lower := list(rivals.index[beyond & (rivals["standing"] == TIED)]):
