@@ -52,7 +52,18 @@ def draw(experiment: Experiment, config: Any, folder: Path, into: Path, run: Run
 
 
 def redraw(folder: str | Path) -> Results:
-    """Draw a finished run's report again. It needs neither the inputs, plug-ins nor cache."""
+    """Draw a finished run's report again, without its inputs, plug-ins or cache.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The output folder of a run, by this version of eegbench or an earlier one.
+
+    Returns
+    -------
+    Results
+        The run's headline, tables, notes and failures.
+    """
     folder = expanded(Path(folder)).absolute()
     if folder.name == "report.html":
         folder = folder.parent

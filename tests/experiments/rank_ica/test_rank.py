@@ -144,7 +144,7 @@ def test_a_bad_file_and_a_failing_method_cost_only_themselves(recording, rank, p
     assert np.isnan(board.loc["picky", "log_likelihood"])
     curves = results.tables["dipolarity"].set_index("method")
     assert curves.loc["picky", "0.1"] == board.loc["picky", "near_dipolar"]
-    assert "failed or were skipped: picky and absent" in said(results)
+    assert "leave picky and absent unranked" in said(results)
     assert "It needs another package" in told(results)
 
 
