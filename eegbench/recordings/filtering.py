@@ -11,7 +11,7 @@ from scipy.fft import irfft, rfft
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.recordings.records import NoteLog
-from eegbench.recordings.settings import Filtering
+from eegbench.recordings.settings import Steps
 
 _DRIFT_RATIO = 5.0
 _STEP_MICROVOLTS = 200.0
@@ -59,7 +59,7 @@ def _complement(kernel: Array) -> Array:
 
 
 def filtered(
-    rows: Array, segments: Array, sfreq: float, steps: Filtering, resample: float | None = None
+    rows: Array, segments: Array, sfreq: float, steps: Steps, resample: float | None = None
 ) -> Array:
     """The segments of `rows` (n, n_times), filtered and joined. It is linear, and keeps float32."""
     kernel = filter_kernel(sfreq, steps.highpass, steps.lowpass, steps.notch)

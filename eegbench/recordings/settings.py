@@ -121,8 +121,6 @@ class Filtering(Settings):
     """The mains frequency in Hz, to be filtered out with its harmonics. By default it stays."""
     rank: Annotated[int, Field(ge=2)] | None = None
     """The number of dimensions to keep. By default it is measured."""
-    remove_epoch_means: bool = False
-    """Subtract each channel's mean from each epoch or continuous piece before a decomposition."""
 
     @model_validator(mode="after")
     def _leaves_a_band(self) -> Self:
@@ -142,6 +140,8 @@ class Filtering(Settings):
 class Steps(Filtering):
     """What is done to a loaded recording before it is decomposed."""
 
+    remove_epoch_means: bool = False
+    """Subtract each channel's mean from each epoch or continuous piece before a decomposition."""
     reference: ChannelNames = ()
     """`average`, or the channels whose mean becomes the EEG's reference. By default, the file's."""
     resample: Hertz = None

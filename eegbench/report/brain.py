@@ -10,20 +10,21 @@ No value is negative.
 
 import json
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
 from eegbench.core.folders import package_file
 from eegbench.core.records import Array
 from eegbench.heads.templates import mni_volume
 from eegbench.heads.volumes import Lattice, lattice_of
 from eegbench.report.style import BLUE
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.path import Path
 
 View = Literal["sagittal", "coronal", "axial"]
 VIEWS: tuple[View, ...] = ("sagittal", "coronal", "axial")
@@ -53,19 +54,14 @@ def aspect(view: View) -> float:
 
 def colours(values: Array, threshold: float = 0.0, highest: float = 1.0) -> Array:
     """RGBA for each value: light for weak and dark for strong, which survives printing in grey."""
-    from matplotlib import colormaps
-
     levels = ((values - threshold) / ((highest - threshold) or 1)).clip(0, 1)
     rgba = colormaps["inferno_r"]((0.08 if threshold else 0.03) + 0.8 * levels)
     rgba[..., 3] = values >= threshold if threshold else np.minimum(levels / _FADING, 1)
     return rgba
 
 
-def colour_scale() -> "ScalarMappable":
+def colour_scale() -> ScalarMappable:
     """The colours from 0 to 1 without a threshold, for `figure.colorbar`."""
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import ListedColormap, Normalize
-
     return ScalarMappable(Normalize(0, 1), ListedColormap(colours(np.linspace(0, 1, 256))))
 
 
@@ -75,7 +71,7 @@ def overlay(grey: Array, rgba: Array) -> Array:
 
 
 def draw_slice(
-    axes: "Axes",
+    axes: Axes,
     points_mm: Array,
     values: Array,
     at_mm: float,
@@ -106,7 +102,7 @@ def draw_slice(
 
 
 def draw_projection(
-    axes: "Axes",
+    axes: Axes,
     points_mm: Array,
     values: Array,
     view: View,
@@ -115,8 +111,6 @@ def draw_projection(
     highest: float | None = None,
 ) -> None:
     """Draw the strongest of `values` (n_points,) along the line of sight, in a glass brain."""
-    from matplotlib.patches import PathPatch
-
     hidden, lattice = VIEWS.index(view), lattice_of(points_mm)
     plane, filled = lattice.volume(values).max(axis=hidden), lattice.point.max(axis=hidden) >= 0
     rgba = _painted(view, lattice, plane, filled, threshold, highest or values.max())
@@ -126,18 +120,18 @@ def draw_projection(
         axes.add_artist(PathPatch(lines, fill=False, linewidth=width, edgecolor="0.2", alpha=0.7))
 
 
-def mark_point(axes: "Axes", view: View, point_mm: Array, size: float = 6) -> None:
+def mark_point(axes: Axes, view: View, point_mm: Array, size: float = 6) -> None:
     """Mark a position or (n, 3) of them, such as a peak or the true sources."""
     ring(axes, np.reshape(point_mm, (-1, 3))[:, shown_axes(view)], size)
 
 
-def ring(axes: "Axes", places: Array, size: float = 6, alpha: float = 1) -> None:
+def ring(axes: Axes, places: Array, size: float = 6, alpha: float = 1) -> None:
     """Mark (n, 2) places so that they show on any colour."""
     for colour, width in (("white", size / 3), (BLUE, size / 6)):
         axes.plot(*places.T, "o", ms=size, mfc="none", color=colour, mew=width, alpha=alpha)
 
 
-def mark_sides(axes: "Axes", letters: str = "LR") -> None:
+def mark_sides(axes: Axes, letters: str = "LR") -> None:
     """Letter left and right, in a coronal or axial view."""
     for letter, x, side in zip(letters, (0.0, 1.0), ("left", "right"), strict=True):
         axes.text(x, 1, letter, transform=axes.transAxes, ha=side, va="top", size=7, color="0.3")
@@ -179,7 +173,7 @@ def _pixels_mm(axis: int) -> Array:
     return np.arange(_LIMITS_MM[axis, 0], _LIMITS_MM[axis, 1] + _PIXEL_MM / 2, _PIXEL_MM)
 
 
-def _show(axes: "Axes", view: View, rgb: Array) -> None:
+def _show(axes: Axes, view: View, rgb: Array) -> None:
     (left, right), (bottom, top) = _LIMITS_MM[shown_axes(view)] + np.array([-0.5, 0.5]) * _PIXEL_MM
     image = (255 * rgb.swapaxes(0, 1)).round().astype(np.uint8)
     axes.imshow(image, extent=(left, right, bottom, top), origin="lower", interpolation="bilinear")
@@ -194,10 +188,8 @@ def _backdrop(hidden: int) -> Array:
 
 
 @cache
-def _outlines(view: View) -> dict[float, "Path"]:
+def _outlines(view: View) -> dict[float, Path]:
     """A view's line drawing as one path per line width: the contours, and the sulci."""
-    from matplotlib.path import Path
-
     kinds = {2: Path.LINETO, 3: Path.CURVE3, 4: Path.CURVE4}
     name, scale, offset = _DRAWINGS[view]
     file = package_file("nilearn", f"plotting/glass_brain_files/brain_schematics_{name}.json")

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.report import style
 from eegbench.report.page import Picture
 from eegbench.report.scalp import draw_dipoles, draw_maps
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _COLUMNS, _ROWS = 3, 12
 # In units of one map's width, from its centre, with y down.
@@ -82,7 +80,7 @@ def _caption(title: str, sheet: Sheet) -> str:
     return " ".join(sentences)
 
 
-def _page(title: str, sheet: Sheet, first: int) -> "Figure":
+def _page(title: str, sheet: Sheet, first: int) -> Figure:
     """All in one axes, with a collection for each kind of line: an axes each would take seconds."""
     count = len(sheet.spectra_db)
     rows, columns = np.divmod(np.arange(count), _COLUMNS)
@@ -124,7 +122,7 @@ def _figures(sheet: Sheet, index: int) -> str:
     return ", ".join(parts)
 
 
-def _spectra(axes: "Axes", sheet: Sheet, corners: Array, colours: list[str]) -> None:
+def _spectra(axes: Axes, sheet: Sheet, corners: Array, colours: list[str]) -> None:
     depth = (sheet.spectra_db.max(axis=1, keepdims=True) - sheet.spectra_db) / _DECIBELS
     top = sheet.hertz[-1]
     # The axis and its ticks are one line that doubles back.
@@ -140,8 +138,6 @@ def _curves(along: Array, depth: Array, corners: Array, size: tuple[float, float
     return corners[:, None] + np.stack(np.broadcast_arrays(along, depth), axis=2) * size
 
 
-def _lines(axes: "Axes", curves: Array, colours: list[str], width: float) -> None:
-    from matplotlib.collections import LineCollection
-
+def _lines(axes: Axes, curves: Array, colours: list[str], width: float) -> None:
     lines = LineCollection(list(curves), colors=colours, linewidths=width)
     axes.add_collection(lines, autolim=False)

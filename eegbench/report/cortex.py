@@ -6,9 +6,10 @@ own three-dimensional axes take seconds to sort and draw the triangles of one.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy.spatial import KDTree
 
 from eegbench.core.memo import memoised
@@ -16,9 +17,6 @@ from eegbench.core.records import Array
 from eegbench.heads.grid import typical_spacing
 from eegbench.heads.templates import fsaverage
 from eegbench.report.brain import colours, overlay, ring
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 View = Literal["left", "right", "left medial", "right medial", "top", "bottom"]
 
@@ -70,7 +68,7 @@ def aspect(view: View) -> float:
 
 
 def draw_cortex(
-    axes: "Axes",
+    axes: Axes,
     points_mm: Array,
     values: Array,
     view: View,

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.report import brain, cortex
 from eegbench.report.style import COLUMN_INCHES, PAGE_INCHES, new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 Style = Literal["slices", "glass", "cortex"]
 
@@ -40,7 +38,7 @@ class Panel:
     marks_mm: Array = field(default_factory=lambda: np.empty((0, 3)))
 
 
-def map_figure(points_mm: Array, panels: Sequence[Panel], style: Style) -> "Figure":
+def map_figure(points_mm: Array, panels: Sequence[Panel], style: Style) -> Figure:
     """One panel at the width of a column, or several two abreast."""
     if style == "cortex":
         aspects, n_strips = [cortex.aspect(view) for view in _CORTEX_VIEWS], 2
@@ -52,10 +50,10 @@ def map_figure(points_mm: Array, panels: Sequence[Panel], style: Style) -> "Figu
     width = PAGE_INCHES if len(panels) > 1 else COLUMN_INCHES
     figure = new_figure(width, n_rows * row_height, layout=False)
 
-    def axes_at(*box: float) -> "Axes":
+    def axes_at(*box: float) -> Axes:
         return figure.add_axes(tuple(box / np.tile(figure.get_size_inches(), 2)))
 
-    def strips(left: float, top: float) -> Iterator["Axes"]:
+    def strips(left: float, top: float) -> Iterator[Axes]:
         for strip in range(n_strips):
             x, y = left, top - view_height - strip * (view_height + _GAP)
             for aspect in aspects:
@@ -80,7 +78,7 @@ def map_figure(points_mm: Array, panels: Sequence[Panel], style: Style) -> "Figu
 
 
 def _draw_views(
-    views: list["Axes"],
+    views: list[Axes],
     points_mm: Array,
     panel: Panel,
     style: Style,
@@ -115,11 +113,11 @@ def _draw_views(
     brain.mark_sides(views[2])
 
 
-def _underline(axes: "Axes", text: str) -> None:
+def _underline(axes: Axes, text: str) -> None:
     axes.text(0.5, -0.02, text, transform=axes.transAxes, ha="center", va="top", size=6.5)
 
 
-def _colour_bar(axes: "Axes", panel: Panel, threshold: float, highest: float) -> None:
+def _colour_bar(axes: Axes, panel: Panel, threshold: float, highest: float) -> None:
     rgba = brain.colours(np.linspace(highest, threshold, 128)[:, None], threshold, highest)
     axes.imshow(brain.overlay(np.full((128, 1), 0.94), rgba), aspect="auto", interpolation="none")
     axes.set_axis_off()

@@ -1,16 +1,14 @@
 """Many scalp maps in one axes: one interpolation matrix serves them all."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
 from scipy.interpolate import RBFInterpolator
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.heads.dipoles import SCALP_MM
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # In data units: a map is drawn in a unit square.
 RADIUS = 0.42
@@ -19,14 +17,11 @@ _FEWEST_PIXELS, _MOST_PIXELS = 112, 384
 _LEVELS = 15
 
 
-def draw_maps(ax: "Axes", maps: Array, directions: Array, cells: Array) -> None:
+def draw_maps(ax: Axes, maps: Array, directions: Array, cells: Array) -> None:
     """Draw each map, average-referenced and at its own scale, from above with the nose up.
 
     maps: (n_maps, n_electrodes). cells: (n_maps, 2), whole (column, row) numbers; row 0 is on top.
     """
-    from matplotlib import colormaps
-    from matplotlib.collections import LineCollection
-
     centred = maps - maps.mean(axis=1, keepdims=True)
     scaled = centred / np.maximum(np.abs(centred).max(axis=1, keepdims=True), 1e-300)
     n_columns, n_rows = cells.max(axis=0) + 1
@@ -53,11 +48,9 @@ def draw_maps(ax: "Axes", maps: Array, directions: Array, cells: Array) -> None:
 
 
 def draw_dipoles(
-    ax: "Axes", positions_mm: Array, moments: Array, directions: Array, cells: Array
+    ax: Axes, positions_mm: Array, moments: Array, directions: Array, cells: Array
 ) -> None:
     """Mark each map's dipole as seen from above: a dot, and a line along its moment."""
-    from matplotlib.collections import LineCollection, PolyCollection
-
     down = np.array([1, -1])
     equator = RADIUS * np.pi / 2 / _reach(directions)
     places = cells + equator * down * positions_mm[:, :2] / SCALP_MM

@@ -19,7 +19,9 @@ _LANES = 8
 TILE_ROWS, TILE_COLUMNS = 2 * _LANES, 4
 
 
-def _tile_intrinsic() -> Any:
+@intrinsic
+def _tile(_, a, a_at, a_step, b, b_at, b_step, c, c_at, c_step, depth, keep):  # type: ignore[no-untyped-def]
+    """One tile of `multiply`."""
     vector, fused = ir.VectorType(ir.DoubleType(), _LANES), ("contract",)
     zeros = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
 
@@ -48,14 +50,8 @@ def _tile_intrinsic() -> Any:
         for total, target in zip(sums, targets, strict=True):
             builder.store(builder.load(total), target, align=8)
 
-    def tile(_, a, a_at, a_step, b, b_at, b_step, c, c_at, c_step, depth, keep):  # type: ignore[no-untyped-def]
-        operands = [kind for array in (a, b, c) for kind in (array, types.intp, types.intp)]
-        return types.void(*operands, types.intp, types.boolean), emit
-
-    return intrinsic(tile)
-
-
-_tile = _tile_intrinsic()
+    operands = [kind for array in (a, b, c) for kind in (array, types.intp, types.intp)]
+    return types.void(*operands, types.intp, types.boolean), emit
 
 
 @kernel(inline="always")
