@@ -15,11 +15,14 @@ from numba.extending import intrinsic
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 
+# Callers leave out the first argument, which Numba's type stubs do not know.
+_intrinsic: Any = intrinsic
+
 _LANES = 8
 TILE_ROWS, TILE_COLUMNS = 2 * _LANES, 4
 
 
-@intrinsic
+@_intrinsic
 def _tile(_, a, a_at, a_step, b, b_at, b_step, c, c_at, c_step, depth, keep):  # type: ignore[no-untyped-def]
     """One tile of `multiply`."""
     vector, fused = ir.VectorType(ir.DoubleType(), _LANES), ("contract",)
