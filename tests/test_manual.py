@@ -19,7 +19,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Loading a plug-in changes the registries, so this page's examples run in processes of their own.
 EXTENDING = ROOT / "docs/extending.md"
-RELEASED_EXTENDING = ROOT / "tests/released/extending.md"
 
 
 def blocks(page, language):
@@ -91,8 +90,9 @@ def rows_of(table, method):
     return read_csv(Path(f"results/{table}.csv")).set_index("method").loc[[method]]
 
 
-def test_the_released_page_on_extending_still_works():
-    follow(RELEASED_EXTENDING)
+@pytest.mark.parametrize("page", ["extending.md", "0.2.0/extending.md"])
+def test_the_released_page_on_extending_still_works(page):
+    follow(ROOT / "tests/released" / page)
 
 
 def test_a_researcher_can_follow_the_page_on_extending():

@@ -17,19 +17,13 @@ from eegbench.core.registry import (
     decomposition_measures,
     localisation_measures,
 )
-from eegbench.engine.sources import (
-    ModuleText,
-    ModuleTexts,
-    is_first_party,
-    note_import,
-    plugin_packages,
-)
+from eegbench.engine.jobs import plugin_modules
+from eegbench.engine.user_code import SourceFile, imported_names, is_ours, module_sources
 
 ENTRY_POINTS = "eegbench.plugins"
 
-# What the last load added to `sys.path` and `sys.modules`.
+# What the last load added to `sys.path`.
 _folders: list[str] = []
-_modules: set[str] = set()
 _being_loaded = ContextVar("being_loaded", default=False)
 
 
@@ -41,7 +35,6 @@ def load_plugins(paths: Iterable[Path] = ()) -> None:
             'Put that call under `if __name__ == "__main__":`.'
         )
     for entry in metadata.entry_points(group=ENTRY_POINTS):
-        plugin_packages.add(entry.module.partition(".")[0])
         with _loading(f"The installed plug-in {entry.name} ({entry.value})", "Fix or uninstall it"):
             entry.load()
     files = list(dict.fromkeys(Path(path).resolve() for path in paths))
@@ -51,8 +44,8 @@ def load_plugins(paths: Iterable[Path] = ()) -> None:
             raise InputError(f"The plug-in {path} {problem}. Give the path of a .py file.")
     if not files:
         # A measure joins every run by being registered, so it must go when its file is not named.
-        localisation_measures.forget(_modules)
-        decomposition_measures.forget(_modules)
+        localisation_measures.forget(plugin_modules)
+        decomposition_measures.forget(plugin_modules)
         return
     _forget_earlier_files()
     before = set(sys.modules)
@@ -61,9 +54,12 @@ def load_plugins(paths: Iterable[Path] = ()) -> None:
             with _loading(f"The plug-in {path}", "Fix it and run again"):
                 _run_file(path, before)
     finally:
-        _modules.update(filter(_is_beside_a_plugin, set(sys.modules) - before))
-    for name in _modules:
-        note_import(sys.modules[name])
+        plugin_modules.update(filter(_is_beside_a_plugin, set(sys.modules) - before))
+
+
+def plugin_sources(paths: Iterable[Path]) -> dict[str, SourceFile]:
+    """The text of loaded plug-in files and of the user's modules that they import."""
+    return module_sources(_module_name(path.resolve()) for path in paths)
 
 
 def defined_in(path: Path, registry: Registry[Any]) -> list[str]:
@@ -72,8 +68,8 @@ def defined_in(path: Path, registry: Registry[Any]) -> list[str]:
     homes = {name: entry.function.__module__ for name, entry in registry.items()}
     if own := [name for name in homes if homes[name] == module]:
         return own
-    imported = ModuleTexts().closure([module])[0]
-    return [name for name, home in homes.items() if home in imported and not is_first_party(home)]
+    imported = module_sources([module], module)
+    return [name for name, home in homes.items() if home in imported]
 
 
 @contextmanager
@@ -105,13 +101,13 @@ def _where(error: BaseException) -> str:
 
 def _forget_earlier_files() -> None:
     for registry in REGISTRIES:
-        registry.forget(_modules)
-    for name in _modules:
+        registry.forget(plugin_modules)
+    for name in plugin_modules:
         sys.modules.pop(name, None)
     for folder in _folders:
         if places := [index for index, entry in enumerate(sys.path) if entry == folder]:
             del sys.path[places[-1]]
-    _modules.clear()
+    plugin_modules.clear()
     _folders.clear()
     invalidate_caches()
 
@@ -123,9 +119,8 @@ def _run_file(path: Path, older: set[str]) -> None:
     name = _module_name(path)
     if name in sys.modules and name not in older:
         return  # An earlier plug-in has just imported it.
-    plugin_packages.add(name)
     content = path.read_bytes()
-    _refuse_hidden_siblings(ModuleText(name, path, None, content), path.parent)
+    _refuse_hidden_siblings(path, content)
     loader = machinery.SourceFileLoader(name, str(path))
     spec = util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
@@ -149,10 +144,11 @@ def _origin(name: str) -> Path | None:
     return Path(spec.origin).resolve() if spec and spec.origin else None
 
 
-def _refuse_hidden_siblings(source: ModuleText, folder: Path) -> None:
-    for name in sorted({name.partition(".")[0] for name in source.imports}):
+def _refuse_hidden_siblings(path: Path, content: bytes) -> None:
+    folder = path.parent
+    for name in imported_names(content):
         for sibling in (folder / f"{name}.py", folder / name / "__init__.py"):
-            meant = sibling.is_file() and sibling != source.path and name != "eegbench"
+            meant = sibling.is_file() and sibling != path and name != "eegbench"
             if meant and _origin(name) != sibling.resolve():
                 raise InputError(
                     f"`import {name}` gives another module of that name, not {sibling}. "
@@ -165,4 +161,4 @@ def _is_beside_a_plugin(name: str) -> bool:
     top = sys.modules.get(name.partition(".")[0])
     places = getattr(top, "__path__", None) or [getattr(top, "__file__", None) or ""]
     beside = any(str(Path(place).parent) in _folders for place in places)
-    return beside and not is_first_party(name)
+    return beside and not is_ours(name)

@@ -16,6 +16,7 @@ from eegbench.core.folders import expanded
 from eegbench.core.schema import validate
 from eegbench.engine.outputs import amended
 from eegbench.engine.run import Run
+from eegbench.engine.shortages import shortages_named
 from eegbench.experiments.provenance import Failure, read_provenance
 from eegbench.report.notes import note_section
 from eegbench.report.page import Section, Table
@@ -35,7 +36,7 @@ def failure_sections(failures: Sequence[Failure]) -> list[Section]:
     return [Section("Failures", [table])]
 
 
-def draw(experiment: Experiment, config: Any, folder: Path, into: Path, run: Run | None) -> Results:
+def draw(experiment: Experiment, config: Any, folder: Path, into: Path, run: Run) -> Results:
     """Read the run in `folder`, and write `report.html`, `figures/` and `tables/`."""
     provenance = read_provenance(folder)
     page = experiment.part("page")(config, folder)
@@ -51,6 +52,7 @@ def draw(experiment: Experiment, config: Any, folder: Path, into: Path, run: Run
     return Results(folder, provenance.notes, provenance.failures, 0, 0, page, paper, tables)
 
 
+@shortages_named()
 def redraw(folder: str | Path) -> Results:
     """Draw a finished run's report again, without its inputs, plug-ins or cache.
 
@@ -75,7 +77,11 @@ def redraw(folder: str | Path) -> Results:
     experiment = min(EXPERIMENTS, key=lambda it: len(settings.keys() - it.keys))
     config = validate(experiment.part("config"), settings, folder=folder)
     try:
-        with amended(folder) as staging, migrated_folder(folder) as current, Run() as run:
+        with (
+            amended(folder) as staging,
+            migrated_folder(folder) as current,
+            Run(cache=False) as run,
+        ):
             return replace(draw(experiment, config, current, staging, run), folder=folder)
     except FileNotFoundError as error:
         raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from eegbench.api.planning import Command, Plan, plan
 from eegbench.api.results import Results
-from eegbench.api.running import execute, execute_all
+from eegbench.api.running import execute
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.folders import data_folder
 from eegbench.core.tables import read_csv, write_csv
@@ -21,7 +21,7 @@ from eegbench.report.page import Picture, Section
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyConfig:
     """`configs/<name>.yaml`. `data` is the fetched folder that it reads, if any."""
 
     name: str
@@ -35,18 +35,24 @@ class Study:
 
 
 PAPERS = (
-    Study("inverse-2008", "invert", "Vega-Hernández et al. 2008: simulated sources"),
-    Study("n1-2008", "invert", "Vega-Hernández et al. 2008: the real N1", "eeglab"),
-    Study("ica-2007-published", "rank-ica", "Delorme et al. 2007: their own matrices", "testica"),
-    Study("ica-tutorial", "rank-ica", "Delorme et al. 2007: our decompositions", "eeglab"),
+    StudyConfig("inverse-2008", "invert", "Vega-Hernández et al. 2008: simulated sources"),
+    StudyConfig("n1-2008", "invert", "Vega-Hernández et al. 2008: the real N1", "eeglab"),
+    StudyConfig(
+        "ica-2007-published", "rank-ica", "Delorme et al. 2007: their own matrices", "testica"
+    ),
+    StudyConfig("ica-tutorial", "rank-ica", "Delorme et al. 2007: our decompositions", "eeglab"),
 )
 # Too long to run with the papers, so each has a page of its own.
 LONGER = (
-    Study("inverse-today", "invert", "Today's inverse methods, equally tuned, on the cortex"),
-    Study("inverse-realistic", "invert", "Today's inverse methods, on simulated random sources"),
-    Study("inverse-seizures", "invert", "Inverse methods on six real seizures", "deepsif"),
-    Study("ica-2007-simulated", "rank-ica", "The decompositions, on full-size simulated subjects"),
-    Study("ica-judges", "rank-ica", "How well each judge of decompositions knows the truth"),
+    StudyConfig("inverse-today", "invert", "Today's inverse methods, equally tuned, on the cortex"),
+    StudyConfig(
+        "inverse-realistic", "invert", "Today's inverse methods, on simulated random sources"
+    ),
+    StudyConfig("inverse-seizures", "invert", "Inverse methods on six real seizures", "deepsif"),
+    StudyConfig(
+        "ica-2007-simulated", "rank-ica", "The decompositions, on full-size simulated subjects"
+    ),
+    StudyConfig("ica-judges", "rank-ica", "How well each judge of decompositions knows the truth"),
 )
 
 
@@ -62,8 +68,10 @@ def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Res
     for study in left_out:
         yield f"Left out {study.name}: {data_folder()} lacks its data. Run `eegbench fetch`."
     plans = [_plan(study, project, settings) for study in studies]
-    finished = dict(zip(studies, execute_all(plans), strict=True))
-    yield from finished.values()
+    finished = {}
+    for study, planned in zip(studies, plans, strict=True):
+        finished[study] = execute(planned)
+        yield finished[study]
 
     with_pages = [it for it in LONGER if (project / f"results/published/{it.name}.md").is_file()]
     parts = [
@@ -145,12 +153,12 @@ def reproduce_longer(
     return results
 
 
-def _has_data(study: Study) -> bool:
+def _has_data(study: StudyConfig) -> bool:
     needed = [name for name in known_checksums() if name.startswith(f"{study.data}/")]
     return all((data_folder() / name).is_file() for name in needed)
 
 
-def _plan(study: Study, project: Path, settings: dict[str, object]) -> Plan:
+def _plan(study: StudyConfig, project: Path, settings: dict[str, object]) -> Plan:
     config = project / "configs" / f"{study.name}.yaml"
     if not config.is_file():
         raise InputError(f"{config} does not exist. Run this in a clone of eegbench.")
@@ -158,7 +166,11 @@ def _plan(study: Study, project: Path, settings: dict[str, object]) -> Plan:
 
 
 def _published(
-    results: Results, sections: Sequence[Section], study: Study, project: Path, prefix: str = ""
+    results: Results,
+    sections: Sequence[Section],
+    study: StudyConfig,
+    project: Path,
+    prefix: str = "",
 ) -> list[str]:
     """The sections as Markdown; their pictures are copied to `results/published/<study>/`."""
     folder = project / "results" / "published" / study.name

@@ -17,10 +17,20 @@ from eegbench.report.page import Page, Section
 class Results:
     """A finished run.
 
-    folder: where its files are.
-    headline: its answer, in a sentence.
-    failures: the cells and inputs that failed; the other results stand.
-    computed, reused: how many cells were run, and how many came from the cache.
+    Attributes
+    ----------
+    folder : Path
+        Where its files are.
+    headline : str
+        Its answer, in a sentence.
+    tables : dict of str to pandas.DataFrame
+        Its CSV files by stem, such as ``scores`` or ``leaderboard``.
+    notes : list of Note
+        What was changed in the inputs, and any warnings.
+    failures : list of Failure
+        The fits and inputs that failed. The other results stand.
+    computed, reused : int
+        How many steps, such as a fit or its scoring, ran, and how many came from the cache.
     """
 
     folder: Path
@@ -39,5 +49,4 @@ class Results:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The run's CSV files by stem, such as `scores` or `leaderboard`."""
         return {stem: read_csv(BytesIO(content)) for stem, content in self.csv_by_stem.items()}

@@ -7,17 +7,13 @@ import click
 
 from eegbench.api.config_file import parse_yaml
 from eegbench.api.planning import Command, plan
+from eegbench.api.running import execute
+from eegbench.cli.terminal import show_results
 from eegbench.core.errors import InputError
 
 
 def run(command: Command, **flags: Any) -> None:
-    planned = plan(command, flags.pop("inputs"), settings_from(**flags))
-    # Each only now: a refusal need not wait for the engine, nor a worker's start for pandas.
-    from eegbench.api.running import execute
-
-    results = execute(planned)
-    from eegbench.cli.terminal import show_results
-
+    results = execute(plan(command, flags.pop("inputs"), settings_from(**flags)))
     show_results(results)
     if results.failures:
         raise click.exceptions.Exit(1)

@@ -33,7 +33,7 @@ class _Commands(click.Group):
         except InputError as error:
             raise _BadInput(str(error)) from None
         except KeyboardInterrupt:
-            click.echo("\nInterrupted. The same command resumes from the finished cells.", err=True)
+            click.echo("\nInterrupted. The same command resumes from the finished steps.", err=True)
             context.exit(_INTERRUPTED)
 
 
@@ -45,7 +45,7 @@ def main() -> None:
     # take a third of a cached run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
-    # A run keeps BLAS to one thread, and idle ones spin as it loads.
+    # A run keeps BLAS to one thread, also in the libraries that it loads later.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # A terminal that is not UTF-8 shows `?` for a character that it lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -127,15 +127,15 @@ def info() -> None:
     """Show where the cache is and what it holds."""
     from eegbench.engine.store import cache_info
 
-    folder, n_cells, n_bytes = cache_info()
-    click.echo(f"{folder}: {n_cells:,} cells, {n_bytes / 1e6:,.1f} MB")
+    folder, n_results, n_bytes = cache_info()
+    click.echo(f"{folder}: {n_results:,} results, {n_bytes / 1e6:,.1f} MB")
 
 
 @cache.command()
 def clear() -> None:
-    """Remove every cached cell. Results and fetched data stay."""
+    """Remove every cached result. Output folders and fetched data stay."""
     from eegbench.engine.store import cache_info, clear_cache
 
-    folder, n_cells, _ = cache_info()
+    folder, n_results, _ = cache_info()
     clear_cache()
-    click.echo(f"Removed {n_cells:,} cells from {folder}.", err=True)
+    click.echo(f"Removed {n_results:,} results from {folder}.", err=True)

@@ -29,9 +29,9 @@ def show_results(results: "Results") -> None:
         tell(table.caption, "dim")
     tell(results.headline, "bold")
     tell_some(results.page.caveats, "")
-    cells = f"Cells: {results.computed} computed, {results.reused} from the cache. "
+    steps = f"Steps: {results.computed} computed, {results.reused} from the cache. "
     report = f"Report: {results.folder / 'report.html'}"
-    tell(cells + report if results.computed or results.reused else report)
+    tell(steps + report if results.computed or results.reused else report)
 
 
 def show_table(

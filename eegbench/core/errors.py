@@ -1,4 +1,4 @@
-"""The two exceptions that are outcomes, not bugs."""
+"""The exceptions that are outcomes, not bugs."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,11 +7,21 @@ _MOST_LISTED = 30
 
 
 class InputError(Exception):
-    """Bad input. The message names the cause and the fix; the command exits with status 2."""
+    """The input is bad, or the machine lacks memory or disk space.
+
+    The message names the cause and what to do. A command that meets it exits with status 2.
+    """
+
+
+class RunError(Exception):
+    """The run cannot go on, as on a full disk. It is never blamed on one method or recording."""
 
 
 class Skipped(Exception):
-    """A method does not apply here, for the reason given. Its status is `skipped`."""
+    """Raised by a method that does not apply to its input, with the reason as the message.
+
+    The fit gets the status `skipped`, which is not a failure of the run.
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -1,4 +1,4 @@
-"""Where fetched data and cached cells live."""
+"""Where fetched data and cached results live."""
 
 import atexit
 import logging
@@ -19,7 +19,7 @@ def cache_folder() -> Path:
     """Without a home that can be written to, a temporary one that lasts for this process."""
     if chosen := _chosen("EEGBENCH_CACHE"):
         return chosen
-    if _can_write(folder := user_folder() / "cache"):
+    if can_write(folder := user_folder() / "cache"):
         return folder
     # A private one, since compiled code is loaded from it. Workers find it in the environment.
     os.environ["EEGBENCH_CACHE"] = stand_in = tempfile.mkdtemp(prefix="eegbench-cache-")
@@ -30,6 +30,11 @@ def cache_folder() -> Path:
         folder,
     )
     return Path(stand_in)
+
+
+def kernel_folder() -> Path:
+    """Apart from the cache where it can be, so that a new or cleared cache compiles nothing."""
+    return (user_folder() if can_write(user_folder()) else cache_folder()) / "kernels"
 
 
 def user_folder() -> Path:
@@ -58,6 +63,6 @@ def _chosen(variable: str) -> Path | None:
     return expanded(Path(typed)).absolute() if typed else None
 
 
-def _can_write(folder: Path) -> bool:
+def can_write(folder: Path) -> bool:
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     return folder.is_absolute() and os.path.isdir(nearest) and os.access(nearest, os.W_OK)  # noqa: PTH112

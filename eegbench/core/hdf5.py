@@ -14,18 +14,29 @@ FORMAT_VERSIONS: dict[Kind, int] = {"simulation": 1, "estimates": 1, "decomposit
 _IN_ORDER = h5py.h5p.CRT_ORDER_TRACKED | h5py.h5p.CRT_ORDER_INDEXED
 
 
-def create_result(path: Path, kind: Kind, units: str) -> h5py.File:
-    """Open a new result file for writing."""
+def create_file(path: Path, *, checksummed: bool = False) -> h5py.File:
+    """Open a new HDF5 file for writing, such that a full disk raises an ordinary error.
+
+    checksummed: whether its structure has checksums, which readers before HDF5 1.10 do not know.
+    """
     # Unbuffered: HDF5 would flush in a destructor, where a full disk ends in a segfault.
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_sieve_buf_size(0)
     access.set_cache(0, 0, 0, 0.0)
-    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    oldest = h5py.h5f.LIBVER_V110 if checksummed else h5py.h5f.LIBVER_EARLIEST
+    access.set_libver_bounds(oldest, h5py.h5f.LIBVER_LATEST)
+    access.set_alignment(1 << 20, 64)  # For arrays that are mapped into memory.
+    access.set_file_locking(False, True)  # Nobody reads it yet, and some disks have no locks.
     creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
     creation.set_link_creation_order(_IN_ORDER)
     creation.set_attr_creation_order(_IN_ORDER)
     creation.set_obj_track_times(False)
-    file = h5py.File(h5py.h5f.create(bytes(path), h5py.h5f.ACC_TRUNC, fapl=access, fcpl=creation))
+    return h5py.File(h5py.h5f.create(bytes(path), h5py.h5f.ACC_TRUNC, fapl=access, fcpl=creation))
+
+
+def create_result(path: Path, kind: Kind, units: str) -> h5py.File:
+    """Open a new result file for writing."""
+    file = create_file(path)
     file.attrs.update(format=f"eegbench {kind}", format_version=FORMAT_VERSIONS[kind], units=units)
     return file
 

@@ -1,12 +1,12 @@
 """The one door through which methods, measures and simulators join, built in or plugged in."""
 
 import inspect
+import os
+import pkgutil
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
@@ -25,10 +25,15 @@ METHOD_NAME = re.compile(r"[a-z0-9][a-z0-9_.+-]{0,63}")
 
 @dataclass(frozen=True)
 class Registered:
-    """A function under its name. Its docstring is its help."""
+    """A function under its name. Its docstring is its help.
+
+    cache: a user's word that the result depends only on the function's source and arguments
+        (True), or also on the files listed. Without it, the function runs every time.
+    """
 
     name: str
     function: Callable[..., Any]
+    cache: bool | Sequence[str | os.PathLike[str]] = field(default=False, kw_only=True, hash=False)
 
     @property
     def built_in(self) -> bool:
@@ -111,11 +116,7 @@ Entry = TypeVar("Entry", bound=Registered)
 
 
 class Registry(Mapping[str, Entry]):
-    """Entries by name, in any letter case: ours from `home`, and then those of plug-ins.
-
-    Ours are found by their decorators' text and imported one module at a time, so that a misspelt
-    name loads no solver.
-    """
+    """Entries by name, in any letter case: ours from `home`, and then those of plug-ins."""
 
     def __init__(self, kind: str, entry: type[Entry], home: str) -> None:
         self.kind = kind
@@ -123,9 +124,27 @@ class Registry(Mapping[str, Entry]):
         self._entry = entry
         self._home = home
         self._entries: dict[str, Entry] = {}
+        self._loaded = False
 
     def register(self, name: str, **facts: Any) -> Callable[[Function], Function]:
-        """Decorate a function. The `facts` are the fields of `Method`, or of `Measure`."""
+        """Make a decorator that adds a function to eegbench under a name.
+
+        Parameters
+        ----------
+        name : str
+            The name in configs and tables: letters, digits and ``_ . + -``.
+        **facts
+            For a method or simulator: ``citation``, ``inferred``, ``control``, ``standardised``,
+            ``temporal``, ``tuning`` and ``train``. For a measure: ``best``, ``title``, ``worst``,
+            ``of_currents`` and ``temporal``. For both: ``cache``, which is True if the result
+            depends only on the function's source and arguments, or a list of the files and folders
+            that it reads as well. Without ``cache``, the function runs every time.
+
+        Returns
+        -------
+        callable
+            The decorator, which returns the function unchanged.
+        """
         if not isinstance(name, str) or not METHOD_NAME.fullmatch(name.lower()):
             raise InputError(
                 f"A {self.kind} needs a name of letters, digits and _ . + -, as in "
@@ -134,6 +153,11 @@ class Registry(Mapping[str, Entry]):
         options = [*inspect.signature(self._entry).parameters][2:]
         if stray := [fact for fact in facts if fact not in options]:
             raise unknown(f"option of @{self.decorator}", stray[0], options)
+        if not isinstance(files := facts.get("cache", False), bool):
+            listed = files if isinstance(files, list | tuple) else [files]
+            if not all(isinstance(file, str | os.PathLike) for file in listed):
+                raise InputError(f"{name}: `cache` is True or a list of files; got {files!r}.")
+            facts["cache"] = tuple(listed)
 
         def add(function: Function) -> Function:
             self._add(self._entry(name.lower(), function, **facts))
@@ -158,18 +182,17 @@ class Registry(Mapping[str, Entry]):
                 del self._entries[name]
 
     def __getitem__(self, name: str) -> Entry:
-        if module := self._built_in.get(name.lower()):
-            import_module(module)
-        return self._entries[name.lower()]
-
-    def __contains__(self, name: object) -> bool:
-        return str(name).lower() in self._built_in or str(name).lower() in self._entries
+        return self._all()[str(name).lower()]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._built_in | self._entries)
+        """Ours by module and line, whichever was imported first; then the others as they came."""
+        entries = self._all()
+        ours = [name for name, entry in entries.items() if entry.built_in]
+        ours.sort(key=lambda name: entries[name].function.__module__)
+        return iter(dict.fromkeys([*ours, *entries]))
 
     def __len__(self) -> int:
-        return len(self._built_in | self._entries)
+        return len(self._all())
 
     def _add(self, entry: Entry) -> None:
         module = entry.function.__module__
@@ -186,17 +209,13 @@ class Registry(Mapping[str, Entry]):
             )
         self._entries[entry.name] = entry
 
-    @cached_property
-    def _built_in(self) -> dict[str, str]:
-        """The module of each name, in the order of the files and of their lines."""
-        root = Path(__file__).parents[2]
-        home = root.joinpath(*self._home.split("."))
-        declared = re.compile(rf'^@{self.decorator}\(\s*"([^"]+)"', re.MULTILINE)
-        return {
-            name: ".".join(path.relative_to(root).with_suffix("").parts)
-            for path in sorted(home.rglob("*.py")) or [home.with_suffix(".py")]
-            for name in declared.findall(path.read_text("utf-8"))
-        }
+    def _all(self) -> dict[str, Entry]:
+        if not self._loaded:
+            folders = getattr(import_module(self._home), "__path__", [])
+            for module in pkgutil.walk_packages(folders, f"{self._home}."):
+                import_module(module.name)
+            self._loaded = True
+        return self._entries
 
 
 inverse_methods: Registry[Method[Problem, Estimate]] = Registry(

@@ -1,15 +1,11 @@
 """CSV files in which a user's text stays text when a spreadsheet opens them."""
 
-import io
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 from packaging.version import Version
-
-from eegbench.core.records import Array
 
 # A spreadsheet runs a cell that starts with one of the first six. The apostrophe that stops it
 # is guarded too, so that reading can always take one off.
@@ -34,19 +30,6 @@ _NAME_COLUMNS = (
 def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
     """Write the columns of `frame`, without its index. Missing values are empty cells."""
     _map_text(frame, _guard).to_csv(path, index=False, lineterminator="\n")
-
-
-def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, Array]:
-    """The bytes of each `<name>.csv`, as a cell returns them. See `write_files`."""
-    files = {f"{name}.csv": io.BytesIO() for name in frames}
-    for frame, file in zip(frames.values(), files.values(), strict=True):
-        write_csv(frame, file)
-    return {name: np.frombuffer(file.getvalue(), np.uint8) for name, file in files.items()}
-
-
-def write_files(files: Mapping[str, Array], folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).write_bytes(content.tobytes())
 
 
 def read_csv(path: Path | BinaryIO, text: Collection[str] = ()) -> pd.DataFrame:

@@ -2,16 +2,18 @@
 
 import logging
 import secrets
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 from typing import Any
 
-from eegbench.core.errors import InputError
+from distributed import Client, KilledWorker, Reschedule, WorkerPlugin, get_worker
+
+from eegbench.core.errors import InputError, RunError
 from eegbench.core.records import Array
 from eegbench.engine.jobs import Arrays, Job, Reply, describe
 from eegbench.engine.mapped import LARGE_ARGUMENT_BYTES, Shared
@@ -32,12 +34,6 @@ class Cluster:
 
     def __init__(self, address: str) -> None:
         try:
-            from distributed import Client
-        except ImportError:
-            raise InputError(
-                "--scheduler needs Dask. Install it: pip install distributed."
-            ) from None
-        try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
@@ -45,12 +41,18 @@ class Cluster:
                 "that `dask scheduler` prints, as in tcp://host:8786, or leave out --scheduler."
             ) from None
         self._address = address
-        self._run = secrets.token_hex(8)
+        # Runs do not share processes, as their plug-ins may differ.
+        self._name = f"eegbench-{secrets.token_hex(8)}"
         # As tasks, since scattered data die with their node.
-        self._shared = Shared(lambda array: self._submit("array", partial(_identity, array)))
+        self._shared = Shared(lambda array: self._submit(_new_key(), partial(_identity, array)))
         self._submitting = threading.Lock()
         self._threads = 0
         self._counted_at = -_RECOUNT_SECONDS
+        try:
+            self._client.register_plugin(_Node(), self._name)
+        except Exception as error:
+            self.close()
+            raise _unusable(error) from None
         if not self.size:
             logger.warning("The scheduler at %s has no workers yet; waiting for one.", address)
 
@@ -69,8 +71,8 @@ class Cluster:
         """Block until the job has ended, in whatever way."""
         small = {d: array for d, array in arrays.items() if array.nbytes < LARGE_ARGUMENT_BYTES}
         large = {d: self._shared(d, array) for d, array in arrays.items() if d not in small}
-        call = partial(_run_on_node, self._run, job, small, list(large))
-        future = self._submit("cell", call, *large.values())
+        call = partial(_run_on_node, self._name, key := _new_key(), job, small, list(large))
+        future = self._submit(key, call, *large.values())
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(_POLL_SECONDS):
@@ -82,102 +84,105 @@ class Cluster:
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may be gone; its workers then tidy up alone.
             if self._client.status == "running":
-                self._client.run(_end_run, self._run, callback_timeout=_CONNECT_SECONDS)
+                self._client.unregister_worker_plugin(self._name)
         self._client.close()
 
-    def _submit(self, kind: str, call: Callable[..., Any], *futures: Any) -> Any:
+    def _submit(self, key: str, call: Callable[..., Any], *futures: Any) -> Any:
         try:
             with self._submitting, warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                return self._client.submit(call, *futures, key=f"{kind}-{secrets.token_hex(16)}")
+                return self._client.submit(call, *futures, key=key)
         except Exception as error:
             raise self._lost(error) from None
 
     def _reply(self, future: Any) -> Reply:
-        from distributed import KilledWorker
-
         try:
             reply: Reply = future.result()
         except KilledWorker:
             return Reply("crashed", message="Each Dask worker that ran it died, or was killed.")
-        except InputError as error:
-            raise InputError(f"On a Dask worker: {error}") from None
+        except RunError as error:
+            raise RunError(f"On a Dask worker: {error}") from None
         except Exception as error:
-            if future.status != "error":
-                raise self._lost(error) from None
-            raise InputError(
-                f"The Dask workers cannot run eegbench ({describe(error)}). "
-                "Install the same version of eegbench on them as here."
-            ) from None
+            raise (_unusable(error) if future.status == "error" else self._lost(error)) from None
         if reply.mismatch:
-            raise InputError(
+            raise RunError(
                 f"A Dask worker has {reply.mismatch}, so its results could differ. "
                 "Install the same versions on the workers as here."
             )
         return reply
 
-    def _lost(self, error: BaseException) -> InputError:
-        return InputError(
+    def _lost(self, error: BaseException) -> RunError:
+        return RunError(
             f"Lost the Dask scheduler at {self._address} ({describe(error)}). Start it and run "
             "the command again: it resumes from what is cached."
         )
 
 
-# What follows runs on the cluster. Runs do not share processes, as their plug-ins may differ.
+def _new_key() -> str:
+    return f"eegbench-{secrets.token_hex(16)}"
 
 
-@dataclass
-class _Lease:
-    pool: Pool
-    users: int = 0
-    expiry: threading.Timer | None = None
+def _unusable(error: BaseException) -> RunError:
+    return RunError(
+        f"The Dask workers cannot run eegbench ({describe(error)}). "
+        "Install the same version of eegbench on them as here."
+    )
 
 
-_leases: dict[str, _Lease] = {}
-_leases_lock = threading.Lock()
+# What follows runs on the cluster.
+
+
+class _Node(WorkerPlugin):
+    """One run's worker processes on one Dask worker, and which of its tasks are unwanted."""
+
+    def setup(self, worker: Any) -> None:
+        self.cancelled: set[str] = set()
+        self._pool: Pool | None = None
+        self._users = 0
+        self._expiry: threading.Timer | None = None
+        self._lock = threading.Lock()
+
+    def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
+        if start == "executing" and finish in ("released", "cancelled"):
+            self.cancelled.add(key)
+        elif finish == "executing":
+            self.cancelled.discard(key)
+
+    def teardown(self, worker: Any = None) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
+
+    @contextmanager
+    def pool(self) -> Iterator[Pool]:
+        with self._lock:
+            pool = self._pool = self._pool or Pool(sys.maxsize)  # Dask's threads set the limit.
+            self._users += 1
+            if self._expiry:
+                self._expiry.cancel()
+        try:
+            yield pool
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._expiry = threading.Timer(_IDLE_SECONDS, self.teardown)
+                    self._expiry.daemon = True
+                    self._expiry.start()
 
 
 def _identity(array: Array) -> Array:
     return array
 
 
-def _run_on_node(run: str, job: Job, small: Arrays, digests: list[bytes], *large: Array) -> Reply:
-    from distributed import Reschedule, get_worker
-
-    node = get_worker()
-    key = node.get_current_task()
-
-    def cancelled() -> bool:
-        task = node.state.tasks.get(key)
-        return task is None or task.state == "cancelled" or node.status.name.startswith("clos")
-
-    with _pool_of(run, node.state.nthreads) as pool:
+def _run_on_node(
+    name: str, key: str, job: Job, small: Arrays, digests: list[bytes], *large: Array
+) -> Reply:
+    node: Any = get_worker().plugins[name]
+    with node.pool() as pool:
         try:
-            return pool.run(job, small | dict(zip(digests, large, strict=True)), cancelled)
+            arrays = small | dict(zip(digests, large, strict=True))
+            return pool.run(job, arrays, lambda: key in node.cancelled)
         except Cancelled:
             raise Reschedule from None
-
-
-@contextmanager
-def _pool_of(run: str, size: int) -> Iterator[Pool]:
-    with _leases_lock:
-        lease = _leases[run] = _leases.get(run) or _Lease(Pool(size))
-        lease.users += 1
-        if lease.expiry:
-            lease.expiry.cancel()
-    try:
-        yield lease.pool
-    finally:
-        with _leases_lock:
-            lease.users -= 1
-            if not lease.users:
-                lease.expiry = threading.Timer(_IDLE_SECONDS, _end_run, [run])
-                lease.expiry.daemon = True
-                lease.expiry.start()
-
-
-def _end_run(run: str) -> None:
-    with _leases_lock:
-        lease = _leases.pop(run, None)
-    if lease:
-        lease.pool.close()

@@ -5,9 +5,8 @@ import dataclasses
 import hashlib
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,15 +33,24 @@ def is_plain_array(value: Any) -> bool:
 
 
 def array_digest(array: Array) -> bytes:
-    content = hashlib.sha256()
     whole = array.flags.c_contiguous or array.nbytes < _COPIED_BYTES
-    for piece in [array] if whole else np.array_split(array, array.nbytes // _COPIED_BYTES):
-        content.update(np.ascontiguousarray(piece).data)
-    return join("array", f"{array.dtype.str}{array.shape}".encode(), content.digest())
+    pieces = [array] if whole else np.array_split(array, array.nbytes // _COPIED_BYTES)
+    chunks = (np.ascontiguousarray(piece).data for piece in pieces)
+    return digest_of_chunks(chunks, array.dtype.str, array.shape)
+
+
+def digest_of_chunks(
+    chunks: Iterable[bytes | memoryview], dtype: str, shape: tuple[int, ...]
+) -> bytes:
+    """Of the array whose bytes these are, in C order."""
+    content = hashlib.sha256()
+    for chunk in chunks:
+        content.update(chunk)
+    return join("array", f"{dtype}{shape}".encode(), content.digest())
 
 
 class ArrayDigests:
-    """Hashes a large array once, however many cells hold it or a view of it."""
+    """Hashes a large array once, however many calls hold it or a view of it."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, tuple[weakref.ref[Array], bytes]] = {}
@@ -68,7 +76,7 @@ def scalar_digest(value: Any) -> bytes | None:
     if isinstance(value, Enum):
         return None
     if isinstance(value, str):
-        return _text_digest(value)
+        return join("str", value.encode(errors="surrogatepass"))
     if value is None or value is Ellipsis or isinstance(value, bool | np.bool_):
         return join("constant", str(value).encode())
     if isinstance(value, int | np.integer):
@@ -80,12 +88,6 @@ def scalar_digest(value: Any) -> bytes | None:
     if isinstance(value, np.generic | complex):
         return array_digest(np.asarray(value))
     return None
-
-
-@lru_cache(4096)
-def _text_digest(text: str) -> bytes:
-    """Every cell repeats the names of arguments and fields."""
-    return join("str", text.encode(errors="surrogatepass"))
 
 
 def compound_digest(value: Any, digest: Callable[[Any], bytes]) -> bytes:

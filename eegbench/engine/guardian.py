@@ -1,181 +1,111 @@
-"""The engine's calls that differ by system, above all those that end a worker with its driver.
+"""The start of a worker process, and the guardian that ends it with its driver.
 
-loky's workers outlive a killed driver, and a crashed one leaves its children behind. Nor can a
-worker see to that itself, as a loop in C holds its interpreter. So each forks once: the child does
-the work, and the parent only waits to end it and all that it started.
+A worker would outlive a killed driver, and a crashed one would leave its children behind. It cannot
+see to that itself, as a loop in C holds its interpreter. So it forks once: the child does the work,
+and the parent only waits to end it and all that it started.
 """
 
-from __future__ import annotations
-
 import ctypes
+import faulthandler
 import os
 import signal
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+import psutil
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
-_M_ARENA_MAX = -8
-# At the lowest priority, a busy machine would hardly run it at all.
-_NICER = 10
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 
-if sys.platform == "win32":
-    import msvcrt
-    import threading
 
-    def guard(link: Connection) -> None:
-        """Without `fork` a thread stands in, which C code that holds the interpreter delays."""
+def main(driver: int, scratch: Path) -> None:
+    """Calls come on standard input and replies go to standard output; all else is the log."""
+    if sys.platform == "win32":
+        threading.Thread(target=_end_with, args=[driver], daemon=True).start()
+    else:
+        _guard(driver)
+    calls, replies, log = (os.dup(stream) for stream in (0, 1, 2))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable()
+    from eegbench.engine.worker import serve
 
-        def wait() -> None:
-            with suppress(OSError):
-                link.poll(None)
-            _kill_children()
-            os._exit(1)
+    serve(os.fdopen(calls, "rb"), os.fdopen(replies, "wb"), log, scratch)
 
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        threading.Thread(target=wait, daemon=True).start()
 
-    @contextmanager
-    def sheltered_from_ctrl_c() -> Iterator[None]:
-        yield
-
-    def start_python_tracker() -> None:
-        """Windows has none."""
-
-    def put_last(process: int) -> None:
-        """Not worth a call there."""
-
-    def descriptor(pipe: Connection) -> int:
-        return msvcrt.open_osfhandle(pipe.fileno(), os.O_WRONLY)
-
-    def read_some(pipe: Connection) -> bytes:
-        return pipe.recv_bytes()
-
-    def flush_c_streams() -> None:
-        ctypes.CDLL("ucrtbase").fflush(None)
-
-    def cause_of_death(status: int | None) -> str:
-        return "The worker crashed."
-
-    def memory_cap() -> int | None:
-        return None
-
-    def spare_address_space() -> None:
-        """There is no cap to stay under."""
-
-else:
-    import resource
-
-    def start_python_tracker() -> None:
-        from multiprocessing.resource_tracker import ensure_running
-
-        ensure_running()
-
-    def put_last(process: int) -> None:
-        """Let our other processes go first."""
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, process, os.nice(0) + _NICER)
-
-    def guard(link: Connection) -> None:
-        """Return in the worker, which ends when the driver writes to `link` or closes it.
-
-        The guardian's last act is to send the worker's exit status there.
-        """
-        # Ctrl-C is for the driver, and one that came during start-up is dropped. A session of
-        # our own would do too, but Linux would then share out the cores regardless of `nice`.
-        os.setpgid(0, 0)
-        for stop in (signal.SIGTTIN, signal.SIGTTOU):  # Using the terminal must not halt a method.
-            signal.signal(stop, signal.SIG_IGN)
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        signal.signal(signal.SIGINT, handler)
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-        guardian = os.getpid()
-        if worker := os.fork():
-            try:
-                link.send(_watch(worker, link))
-                # Until loky kills us. It would take an exit of our own for a crash, and pause.
-                time.sleep(_POLL_SECONDS)
-            finally:
-                os._exit(0)
-        os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != guardian:
-            os._exit(0)
-        with suppress(OSError):
-            # Short of memory, Linux should take a worker and not the driver.
-            Path("/proc/self/oom_score_adj").write_text("1000")
-
-    def _watch(worker: int, link: Connection) -> int:
-        signal.signal(signal.SIGTERM, lambda *_: os.kill(worker, signal.SIGKILL))
-        waiting = os.WNOHANG
-        while (ended := os.waitpid(-1, waiting))[0] != worker:  # Or an orphan that we adopted.
-            if waiting and link.poll(_POLL_SECONDS):
-                os.kill(worker, signal.SIGKILL)
-                waiting = 0
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(worker, signal.SIGKILL)
-        # On Linux, those that left the worker's group have become our children.
-        with suppress(ChildProcessError):
-            while True:
-                if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                    _kill_children()
-                    os.wait()
-        return os.waitstatus_to_exitcode(ended[1])
-
-    def _prctl(option: int, value: int) -> None:
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
-
-    @contextmanager
-    def sheltered_from_ctrl_c() -> Iterator[None]:
-        """A process started here holds Ctrl-C back until `guard`, and so prints no traceback."""
-        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            yield
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
-
-    def descriptor(pipe: Connection) -> int:
-        return pipe.fileno()
-
-    def read_some(pipe: Connection) -> bytes:
-        return os.read(pipe.fileno(), 1 << 16)
-
-    def flush_c_streams() -> None:
-        ctypes.pythonapi.fflush(None)
-
-    def cause_of_death(status: int | None) -> str:
-        """status: None if the guardian was killed too."""
-        if status is None or status == -signal.SIGKILL:
-            return "The worker was killed, most likely for lack of memory. Try a lower --jobs."
-        if status < 0:
-            return f"The worker crashed: {signal.strsignal(-status)}."
+def cause_of_death(status: int) -> str:
+    """From the guardian's exit status, which like a shell's is 128 plus the worker's signal."""
+    number = -status if status < 0 else status - 128
+    if sys.platform == "win32" or number not in signal.valid_signals():
         return f"The worker exited with status {status}."
-
-    def memory_cap() -> int | None:
-        """The bytes of address space that `ulimit -v` leaves each process."""
-        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-        return None if cap == resource.RLIM_INFINITY else cap
-
-    def spare_address_space() -> None:
-        """Each thread reserves tens of megabytes that it never uses, in glibc and in BLAS."""
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        with suppress(AttributeError):
-            ctypes.pythonapi.mallopt(_M_ARENA_MAX, 1)
+    if number == signal.SIGKILL:
+        return "The worker was killed, most likely for lack of memory. Try a lower --jobs."
+    return f"The worker crashed: {signal.strsignal(number)}."
 
 
-def _kill_children() -> None:
-    import psutil
+def kill_children(parent: int | None = None) -> None:
+    with suppress(psutil.Error):
+        for process in psutil.Process(parent).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
 
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            process.kill()
+
+def _end_with(driver: int) -> None:
+    """Without `fork` a thread stands in, which C code that holds the interpreter delays."""
+    with suppress(psutil.Error):
+        psutil.Process(driver).wait()
+    kill_children()
+    os._exit(1)
+
+
+def _guard(driver: int) -> None:
+    """Return in the worker, which ends when the driver does or sends SIGTERM."""
+    for stop in (signal.SIGTTIN, signal.SIGTTOU):  # Using the terminal must not halt a method.
+        signal.signal(stop, signal.SIG_IGN)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    guardian = os.getpid()
+    if worker := os.fork():
+        os.close(0)  # Or the driver could wait for ever to write to a dead worker.
+        status = _watch(worker, driver)
+        os._exit(status if status >= 0 else 128 - status)
+    os.setpgid(0, 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != guardian:
+        os._exit(0)
+    with suppress(OSError):
+        # Short of memory, Linux should take a worker and not the driver.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _watch(worker: int, driver: int) -> int:
+    def end_if_unwanted(number: int, _: object) -> None:
+        if number == signal.SIGTERM or os.getppid() != driver:
+            with suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
+
+    for number in (signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, end_if_unwanted)
+    signal.setitimer(signal.ITIMER_REAL, _POLL_SECONDS, _POLL_SECONDS)
+    while (ended := os.wait())[0] != worker:  # Or an orphan that we adopted.
+        pass
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker, signal.SIGKILL)
+    # On Linux, those that left the worker's group have become our children.
+    with suppress(ChildProcessError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                kill_children()
+                os.wait()
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))

@@ -1,12 +1,16 @@
-"""A cell as it travels to a worker, which needs none of the driver's files, and its reply."""
+"""A call as it travels to a worker, which needs none of the driver's files, and its reply."""
 
+import ctypes
 import inspect
 import io
 import pickle
-from collections.abc import Callable, Mapping
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 
@@ -14,56 +18,63 @@ from eegbench.core.parameters import parameter_types
 from eegbench.core.records import Array
 from eegbench.core.registry import Method
 from eegbench.core.status import Status
-from eegbench.engine.cells import Values
-from eegbench.engine.shipped import Shipment
-from eegbench.engine.sources import is_first_party
-
-if TYPE_CHECKING:
-    from eegbench.engine.keys import Fingerprint
+from eegbench.engine.outcome import Values
+from eegbench.engine.user_code import SourceFile
 
 Arrays = dict[bytes, Array]
 
+# The modules that came from `--plugin`. Each run reads them anew, so they hold just their text.
+plugin_modules: set[str] = set()
+
 _MEMOISED: Any = type(lru_cache(print))
+_registering = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """call: the pickled function and arguments, whose arrays travel apart, by digest.
-    modules: those of eegbench that it names, for a new worker to import while it waits.
+    sources: the user's modules that it needs.
+    has_user_code: whether any of its code is not eegbench's.
+    installation: the driver's, which the worker's must equal.
     timeout: seconds, or infinity.
     memory_bytes: the expected peak, or 0 if it is not known.
     """
 
     call: bytes
-    shipment: Shipment
-    modules: tuple[str, ...]
+    sources: dict[str, SourceFile]
+    has_user_code: bool
+    installation: dict[str, str]
     timeout: float
     memory_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
 class Reply:
-    """mismatch, doubt: why the result may not be the one that its key stands for; see `Check`."""
+    """mismatch: how the worker's installation differs from the driver's, if it does."""
 
     status: Status
     values: Values = field(default_factory=dict)
     message: str = ""
     log: str = ""
     mismatch: str = ""
-    doubt: str = ""
 
 
-def pack(
-    function: Callable[..., Any],
-    arguments: Mapping[str, Any],
-    fingerprint: "Fingerprint",
-    timeout: float,
-    memory_bytes: int,
-) -> Job:
-    pickler = _Pickler(call := io.BytesIO(), fingerprint.arrays)
-    pickler.dump((function, dict(arguments)))
-    modules = tuple(sorted(filter(is_first_party, pickler.modules)))
-    return Job(call.getvalue(), fingerprint.shipment, modules, timeout, memory_bytes)
+def pickled(value: Any, arrays: Mapping[int, tuple[bytes, Array]], modules: Iterable[str]) -> bytes:
+    """`value` without its `arrays`.
+
+    Of the user's `modules`, a single file that a notebook has imported is pickled by value, since
+    the notebook may have changed its variables. If it cannot be, the worker imports it.
+    """
+    imported = [sys.modules.get(name) for name in modules if name not in plugin_modules]
+    if by_value := [module for module in imported if module and not module.__package__]:
+        with _registering, ExitStack() as registered, suppress(Exception):
+            for module in by_value:
+                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(module)
+                    registered.callback(cloudpickle.unregister_pickle_by_value, module)
+            return pickled(value, arrays, ())
+    _Pickler(file := io.BytesIO(), arrays).dump(value)
+    return file.getvalue()
 
 
 def unpack(job: Job, arrays: Arrays) -> tuple[Any, dict[str, Any]]:
@@ -86,20 +97,19 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, arrays: dict[int, tuple[bytes, Array]]) -> None:
+    def __init__(self, file: io.BytesIO, arrays: Mapping[int, tuple[bytes, Array]]) -> None:
         super().__init__(file)
         self._arrays = arrays
-        self.modules: set[str] = set()
 
     def persistent_id(self, value: Any) -> bytes | None:
         return self._arrays[id(value)][0] if id(value) in self._arrays else None
 
     def reducer_override(self, value: Any) -> Any:
-        if inspect.isfunction(value):
-            self.modules.add(str(value.__module__))
-        if isinstance(value, Method) and inspect.isfunction(value.function):
+        if isinstance(value, Method) and inspect.isfunction(value.function) and not value.built_in:
             # A notebook's function travels without the names that its quoted annotations use.
             value.function.__annotations__ = parameter_types(value.function)
+        if isinstance(value, ctypes.CDLL):  # cloudpickle would write what it cannot read.
+            raise pickle.PicklingError("cannot pickle a C library")
         if isinstance(value, _MEMOISED) and value.__module__ == "__main__":
             return _memoise, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)

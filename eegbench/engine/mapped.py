@@ -68,7 +68,7 @@ class _Pages(mmap.mmap):
 
 
 def is_large_result(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.nbytes >= _LARGE_RESULT_BYTES
+    return getattr(value, "nbytes", 0) >= _LARGE_RESULT_BYTES
 
 
 def write_array(array: Array, folder: Path, digest: bytes = b"") -> ArrayFile:
@@ -88,7 +88,7 @@ def file_behind(array: Any) -> ArrayFile | None:
         return None
     if not isinstance(pages := (owner := owner_of(array)).base, _Pages):
         return None
-    with suppress(OSError):  # The cache may have been cleared, or the cell written anew.
+    with suppress(OSError):  # The cache may have been cleared, or the call written anew.
         if os.path.samestat(pages.status, pages.file.path.stat()):
             offset = pages.file.offset + array.ctypes.data - owner.ctypes.data
             part = replace(pages.file, offset=offset, dtype=array.dtype.str, shape=array.shape)
@@ -103,7 +103,7 @@ class _Entry:
 
 
 class Shared(Generic[Handle]):
-    """Hands an array over once for all its cells, and drops the handle when the array is gone."""
+    """Hands an array over once for all its calls, and drops the handle when the array is gone."""
 
     def __init__(self, hand_over: Callable[[Array], Handle]) -> None:
         self._hand_over = hand_over

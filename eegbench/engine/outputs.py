@@ -10,7 +10,6 @@ import logging
 import os
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,15 +17,11 @@ from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from eegbench.core.checksums import checksum
-from eegbench.core.errors import InputError
-from eegbench.engine.shortages import (
-    RESUMING,
-    Shortage,
-    full_temporary_folder,
-    lack_of_room,
-    temporary_folder_is_full,
-)
+from eegbench.core.errors import InputError, RunError
+from eegbench.engine.shortages import RESUMING, full_scratch_folder, is_full, lack_of_room
 
 logger = logging.getLogger(__name__)
 
@@ -102,28 +97,24 @@ def _staging(out: Path) -> Iterator[Path]:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _explained(error: Exception, out: Path) -> InputError | None:
+def _explained(error: Exception, out: Path) -> Exception | None:
     """If a folder led to `error`. One that the cache or a worker raised is explained already."""
     if isinstance(error, PermissionError) and str(error.filename).startswith(str(out)):
         name = error.filename2 or error.filename
         return InputError(
             f"No permission to replace {name}. Grant it or choose another --out, {RESUMING}"
         )
-    if isinstance(error, Shortage):
+    if isinstance(error, RunError):
         return None
     if reason := lack_of_room(error):
-        if temporary_folder_is_full() and not _same_disk(out, Path(tempfile.gettempdir())):
-            return full_temporary_folder(reason)
+        if not is_full(out) and (elsewhere := full_scratch_folder(reason)):
+            return elsewhere
         fix = "Make room there or choose another --out"
     elif (reason := os.strerror(errno.ENAMETOOLONG)) in str(error) and _STATE in str(error):
         fix = "Shorten --out, or the name of the recording or the method"
     else:
         return None
     return InputError(f"Cannot write the results to {out}: {reason}. {fix}, {RESUMING}")
-
-
-def _same_disk(first: Path, second: Path) -> bool:
-    return first.stat().st_dev == second.stat().st_dev
 
 
 @contextmanager
@@ -149,8 +140,6 @@ def _claimed(out: Path) -> Iterator[None]:
 
 
 def _lock(out: Path, cleanup: ExitStack) -> None:
-    from filelock import FileLock, Timeout
-
     try:
         cleanup.enter_context(FileLock(out / _STATE / "lock", timeout=0))
     except Timeout:

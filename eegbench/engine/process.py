@@ -1,31 +1,29 @@
-"""One worker process, as the driver sees it.
-
-Each is a loky executor of its own, because one executor breaks as a whole when any worker dies.
-"""
+"""One worker process, as the driver sees it. Unlike a pool's, its death harms no other."""
 
 import math
-import multiprocessing
 import os
+import pickle
 import secrets
+import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Future, wait
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from time import monotonic
+from typing import IO, Any
 
-from joblib.externals.loky import ProcessPoolExecutor
-from joblib.externals.loky.backend import get_context, resource_tracker
-
+from eegbench.core.errors import RunError
 from eegbench.core.records import Array
-from eegbench.engine import guardian, shortages, worker
+from eegbench.engine import guardian
 from eegbench.engine.jobs import Job, Reply
 from eegbench.engine.mapped import ArrayFile
 from eegbench.engine.tasks import Cancelled
+from eegbench.engine.worker import END_OF_LOG
 
+POLL_SECONDS = 0.02
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -35,181 +33,120 @@ _THREAD_VARIABLES = (
     "NUMEXPR_NUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
-POLL_SECONDS = 0.02
 _LOG_END_BYTES = 32 << 10
+_LOG_PATIENCE_SECONDS = 5.0
 
-_launching = threading.Lock()
+
+def start_python(*arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
+    """In a process group of its own, since Ctrl-C is for the driver."""
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options["process_group"] = 0
+    return subprocess.Popen([sys.executable, *arguments], stdin=subprocess.PIPE, **options)
 
 
 class WorkerProcess:
     """accepted: whether it began its last job."""
 
-    def __init__(self, folder: Path, modules: Sequence[str]) -> None:
-        self.accepted = self._used = False
-        self._link, far_link = multiprocessing.Pipe()
-        output, far_output = multiprocessing.Pipe(duplex=False)
-        self._log = _Log(output)
-        self._deadline = math.inf
-        self._exit_status: int | None = None
-        self._ended = False
-        with _launching, far_link, far_output, _as_a_parent(), guardian.sheltered_from_ctrl_c():
-            self._executor = ProcessPoolExecutor(
-                max_workers=1,
-                context=get_context("loky"),
-                initializer=worker.start,
-                initargs=(far_link, far_output, folder / secrets.token_hex(8)),
-                env=_environment(),
-            )
-            self.started = self._executor.submit(worker.preload, modules)
-        # With the worker's ends of its pipes open here too, loky would wait for ever for the rest
-        # of a message that the worker was killed in the middle of.
-        self._executor._result_queue._writer.close()
-        self._executor._call_queue._reader.close()
-
-    @property
-    def ready(self) -> bool:
-        """Whether its start is over, for better or worse."""
-        self._log.read()  # Lest a full pipe hold it up.
-        return self.started.done()
+    def __init__(self, folder: Path) -> None:
+        self.accepted = False
+        scratch = folder / secrets.token_hex(8)
+        self._process: Any = start_python(
+            *("-P", "-m", guardian.__name__, str(os.getpid()), str(scratch)),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=_environment(folder),
+        )
+        self._messages: SimpleQueue[float | Reply | RunError | None] = SimpleQueue()
+        self._logs: SimpleQueue[str] = SimpleQueue()
+        for read, pipe, queue in (
+            (_read_messages, self._process.stdout, self._messages),
+            (_read_logs, self._process.stderr, self._logs),
+        ):
+            threading.Thread(target=read, args=(pipe, queue), daemon=True).start()
 
     def run(
         self, job: Job, arrays: Mapping[bytes, Array | ArrayFile], unwanted: Callable[[], bool]
     ) -> Reply:
         """After a crash or a timeout, the worker is stopped."""
-        self.accepted, self._used, self._deadline = False, True, math.inf
-        reply, late = None, False
-        with suppress(BrokenExecutor):
-            future = self._executor.submit(worker.run_job, job, arrays)
-            late = self._outlasts_deadline(future, unwanted)
-            reply = future.result() if future.done() else None
-        if reply is not None:
-            return replace(reply, log=self._log.take() + reply.log)
-        self._end()
-        log = self._log.take()
-        self.stop()
-        if late:
-            message = f"Stopped after {job.timeout:g} s. Raise --timeout to give it longer."
-            return Reply("timeout", message=message, log=log)
-        if not job.shipment.users_code and shortages.met_the_cap(log):
-            raise shortages.too_little_memory()
-        return Reply("crashed", message=guardian.cause_of_death(self._exit_status), log=log)
-
-    def dismiss(self) -> None:
-        with suppress(OSError):
-            self._link.send(None)
-
-    def stop(self) -> None:
-        if self._used:  # Or else it has no children, and may still be starting up.
-            self._end()
-        self._executor.shutdown(kill_workers=True)
-        self._link.close()
-        self._log.pipe.close()
-
-    def _outlasts_deadline(self, future: Future[Reply], unwanted: Callable[[], bool]) -> bool:
-        printing = False
-        while True:
-            done = wait([future], 0 if printing else POLL_SECONDS).done
-            while not self._ended and self._link.poll():
-                self._listen()
-            if done or self._ended:
-                return False
+        self.accepted, deadline = False, math.inf
+        with suppress(BrokenPipeError):  # Its death is reported below.
+            pickle.dump((job, arrays), self._process.stdin, pickle.HIGHEST_PROTOCOL)
+            self._process.stdin.flush()
+        while monotonic() <= deadline or not self._messages.empty():
             if unwanted():
                 raise Cancelled
-            if monotonic() > self._deadline:
-                return True
-            printing = self._log.read(POLL_SECONDS if printing else 0)
+            try:
+                message = self._messages.get(timeout=POLL_SECONDS)
+            except Empty:
+                continue
+            if isinstance(message, Reply):
+                return replace(message, log=self._log() + message.log)
+            if isinstance(message, RunError):
+                raise message
+            if message is None:
+                cause = guardian.cause_of_death(self.stop())
+                return Reply("crashed", message=cause, log=self._log())
+            self.accepted, deadline = True, message
+        self.stop()
+        cause = f"Stopped after {job.timeout:g} s. Raise --timeout to give it longer."
+        return Reply("timeout", message=cause, log=self._log())
 
-    def _end(self) -> None:
-        """Return once the worker and all that it started are gone."""
-        self.dismiss()
-        while not self._ended:
-            self._listen()
+    def stop(self) -> int:
+        """Return its exit status, once it and all that it started are gone."""
+        if sys.platform == "win32":
+            guardian.kill_children(self._process.pid)
+        self._process.terminate()
+        status: int = self._process.wait()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+        return status
 
-    def _listen(self) -> None:
-        """The worker sends deadlines, and its guardian the exit status."""
-        try:
-            message = self._link.recv()
-        except (EOFError, OSError):
-            message = None
-        if isinstance(message, float):
-            self.accepted, self._deadline = True, message
-        else:
-            self._ended, self._exit_status = True, message
-
-
-class _Log:
-    """The start and the end of what a worker prints, however much that is."""
-
-    def __init__(self, pipe: Connection) -> None:
-        self.pipe = pipe
-        self._kept = bytearray()
-        self._dropped = 0
-
-    def read(self, seconds: float = 0) -> bool:
-        """Whether there was anything to read."""
-        printed = b""
-        with suppress(EOFError, OSError):
-            printed = guardian.read_some(self.pipe) if self.pipe.poll(seconds) else b""
-        self._kept += printed
-        if (excess := len(self._kept) - 2 * _LOG_END_BYTES) > 0:
-            del self._kept[_LOG_END_BYTES : _LOG_END_BYTES + excess]
-            self._dropped += excess
-        return bool(printed)
-
-    def take(self) -> str:
-        limit = monotonic() + 1  # A process that the cell left behind may print for ever.
-        while self.read() and monotonic() < limit:
-            pass
-        if self._dropped:
-            gap = f"\n[{self._dropped:,} bytes left out]\n"
-            self._kept[_LOG_END_BYTES:_LOG_END_BYTES] = gap.encode()
-        text = self._kept.decode(errors="replace")
-        self._kept, self._dropped = bytearray(), 0
-        return text
+    def _log(self) -> str:
+        with suppress(Empty):  # A process that escaped the guardian may hold the pipe open.
+            return self._logs.get(timeout=_LOG_PATIENCE_SECONDS)
+        return ""
 
 
-def _import_path() -> dict[str, str]:
-    """The driver's, so that a stray `random.py` in the working folder hides nothing."""
-    folders = os.pathsep.join(str(folder) or "." for folder in sys.path)
-    return {"PYTHONPATH": folders, "PYTHONSAFEPATH": "1"}
+def _read_messages(pipe: IO[bytes], messages: SimpleQueue[Any]) -> None:
+    """None follows the last whole message."""
+    try:
+        with pipe, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                messages.put(pickle.load(pipe))
+    finally:
+        messages.put(None)
 
 
-def _environment() -> dict[str, str]:
+def _read_logs(pipe: IO[bytes], logs: SimpleQueue[str]) -> None:
+    """Keep the start and the end of what each call prints, however much that is."""
+    with pipe:
+        line = END_OF_LOG
+        while line:
+            kept, dropped = bytearray(), 0
+            while (line := pipe.readline(_LOG_END_BYTES)) not in (b"", END_OF_LOG):
+                kept += line
+                if (excess := len(kept) - 2 * _LOG_END_BYTES) > 0:
+                    del kept[_LOG_END_BYTES : _LOG_END_BYTES + excess]
+                    dropped += excess
+            if dropped:
+                kept[_LOG_END_BYTES:_LOG_END_BYTES] = f"\n[{dropped:,} bytes left out]\n".encode()
+            # The end mark comes after a line break of its own.
+            logs.put((kept[:-1] if line else kept).decode(errors="replace"))
+
+
+def _environment(folder: Path) -> dict[str, str]:
     return {
-        **_import_path(),
-        # Results must not depend on the number of cores, and cells fill the cores already.
+        **os.environ,
+        # The driver's path, so that a stray `random.py` in the working folder hides nothing.
+        "PYTHONPATH": os.pathsep.join(str(entry) or "." for entry in sys.path),
+        # Results must not depend on the number of cores, and the workers fill the cores already.
         **dict.fromkeys(_THREAD_VARIABLES, "1"),
+        # Kept any longer, a plug-in's kernels could outlive an edit to a file that they use.
+        "NUMBA_CACHE_DIR": str(folder / "kernels"),
         "PYTHONIOENCODING": "utf-8:backslashreplace",
         "PYTHONUNBUFFERED": "1",
         "PYTHONHASHSEED": "0",
         "MPLBACKEND": "Agg",
     }
-
-
-def start_trackers() -> None:
-    """These tidy up after a killed driver, and should do so quietly. They take no `env`."""
-    changes = _import_path() | {"PYTHONWARNINGS": "ignore"}
-    with _launching:
-        earlier = {name: os.environ[name] for name in changes.keys() & os.environ.keys()}
-        os.environ.update(changes)
-        try:
-            resource_tracker.ensure_running()
-            # It imports NumPy as it starts, and would hold up the first worker.
-            if tracker := resource_tracker._resource_tracker._pid:
-                guardian.put_last(tracker)
-            guardian.start_python_tracker()
-        finally:
-            for name in changes.keys() - earlier.keys():
-                del os.environ[name]
-            os.environ.update(earlier)
-
-
-@contextmanager
-def _as_a_parent() -> Iterator[None]:
-    """A daemon, such as a Dask worker, may have no children lest they outlive it. Ours cannot."""
-    process = multiprocessing.current_process()
-    earlier, process.daemon = process.daemon, False
-    try:
-        yield
-    finally:
-        process.daemon = earlier

@@ -1,20 +1,21 @@
 """Tasks on joblib's threads: drawn one at a time, and stopped together when one fails."""
 
+import multiprocessing
 import threading
-import time
 from collections.abc import Callable, Generator, Iterable, Sized
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 from typing import Any, Generic, TypeVar
+
+from joblib import Parallel, delayed
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A task stops at its next cell. Ctrl-C does not wait long for one that is busy with something else.
+# A task stops at its next call. Ctrl-C does not wait long for one that is busy with something else.
 _PATIENCE_SECONDS = 3.0
-# For joblib's threads to take up a task, or to hand in its result.
-_SETTLING_SECONDS = 0.0003
 _END: Any = object()
+_starting = threading.RLock()
 
 
 class Cancelled(BaseException):
@@ -43,33 +44,29 @@ class Batch(Generic[Item, Result]):
         self._task, self._items, self._at_once = task, iter(items), at_once
         self._count = len(items) if isinstance(items, Sized) else None
         self._batches = (*_enclosing.batches, self)
-        self._active = self._ended = 0
+        self._active = 0
         self._drawing, self._changed = threading.Lock(), threading.Condition()
 
     def results(self, threads: int) -> Generator[Result, None, None]:
-        from joblib import Parallel, delayed
-
         if self._count is not None:
             threads = max(1, min(threads, self._count))
-        parallel = Parallel(
-            threads,
-            backend="threading",
-            return_as="generator_unordered",
-            batch_size=1,
-            pre_dispatch="n_jobs",
-            verbose=0,
-        )
         # Each task draws its own item: joblib would draw a whole round of them ahead.
         turns = islice(iter(lambda: self._exhausted, True), self._count)
-        results = parallel(delayed(self._next_task)() for _ in turns)
+        with _starting:
+            # joblib fixes the start method, which the user may yet want to choose.
+            chosen = multiprocessing.get_start_method(allow_none=True)
+            parallel = Parallel(
+                threads,
+                backend="threading",
+                return_as="generator_unordered",
+                batch_size=1,
+                pre_dispatch="n_jobs",
+                verbose=0,
+            )
+            results = parallel(delayed(self._next_task)() for _ in turns)
+            multiprocessing.set_start_method(chosen, force=True)
         try:
-            for taken in count():
-                if threads > 1:
-                    self._await_more_than(taken)
-                try:
-                    result = next(results)
-                except StopIteration:
-                    return
+            for result in results:
                 if result is not _END:
                     yield result
         finally:
@@ -78,14 +75,6 @@ class Batch(Generic[Item, Result]):
                 results.throw(Cancelled())  # Closing it instead would warn of unused results.
             with self._changed:
                 self._changed.wait_for(lambda: not self._active, _PATIENCE_SECONDS)
-
-    def _await_more_than(self, taken: int) -> None:
-        """joblib looks for results every 10 ms, which adds up in a cached run. So ask it late."""
-        if self._ended == taken:
-            time.sleep(_SETTLING_SECONDS)
-            with self._changed:
-                self._changed.wait_for(lambda: self._ended > taken or not self._active, 1)
-            time.sleep(_SETTLING_SECONDS)
 
     def _next_task(self) -> Any:
         outer, _enclosing.batches = _enclosing.batches, self._batches
@@ -102,7 +91,6 @@ class Batch(Generic[Item, Result]):
             _enclosing.batches = outer
             with self._changed:
                 self._active -= admitted
-                self._ended += 1
                 self._changed.notify_all()
 
     def _admit(self) -> bool:

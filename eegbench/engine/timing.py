@@ -83,10 +83,7 @@ def importing() -> Iterator[None]:
 
 
 class _UntimedFinder:
-    """An import hook that lets the other finders answer, and stops the clocks meanwhile.
-
-    A warm-up cannot do instead: what a method imports is known only once it has run.
-    """
+    """An import hook that lets the other finders answer, and stops the clocks meanwhile."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not _clocks.running or _clocks.depth:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from eegbench.core.errors import InputError
-from eegbench.engine.cells import Outcome
+from eegbench.engine.outcome import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.provenance import Failure
 

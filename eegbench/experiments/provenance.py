@@ -7,25 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from eegbench.core.records import MethodFacts, Note
-from eegbench.engine.cells import Outcome
-from eegbench.engine.sources import installed_version
-
-_LIBRARIES = (
-    "eegbench",
-    "h5py",
-    "mne",
-    "mne-icalabel",
-    "nilearn",
-    "numba",
-    "numpy",
-    "pandas",
-    "scipy",
-)
+from eegbench.engine.installation import versions
+from eegbench.engine.outcome import Outcome
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A cell that ended in `error`, `crashed` or `timeout`, or an input that was refused."""
+    """A step that ended in `error`, `crashed` or `timeout`, or an input that was refused."""
 
     subject: str
     status: str
@@ -42,6 +30,7 @@ class Provenance:
     """Filled in by an experiment as it runs. Any failure makes the exit status 1.
 
     inputs: the SHA-256 of each file read, by path.
+    plugins: the SHA-256 of each of the user's modules, by name.
     seeds: each seed that was derived from the run's, by what it seeds.
     methods: those of the config, unless the experiment lists others.
     """
@@ -51,11 +40,12 @@ class Provenance:
     seeds: dict[str, int] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     methods: list[MethodFacts] = field(default_factory=list)
+    plugins: dict[str, str] = field(default_factory=dict)
 
 
 def write_provenance(provenance: Provenance, seed: int, cells: dict[str, int], path: Path) -> None:
     content = {
-        "versions": _versions(),
+        "versions": versions(),
         "platform": platform.platform(),
         "seed": seed,
         "cells": cells,
@@ -87,8 +77,3 @@ def read_version(folder: Path) -> str:
 
 def _content(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / "provenance.json").read_bytes()))
-
-
-def _versions() -> dict[str, str]:
-    installed = {name: version for name in _LIBRARIES if (version := installed_version(name))}
-    return {"python": platform.python_version(), **installed}

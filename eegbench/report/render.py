@@ -1,15 +1,12 @@
 """A page as one offline HTML file, with its figures and tables beside it."""
 
 import base64
-import sys
 from itertools import accumulate
 from pathlib import Path
 
 import jinja2
 
 from eegbench.core.tables import write_csv
-from eegbench.engine.digests import join
-from eegbench.engine.keepsakes import keep, recall
 from eegbench.engine.run import Run
 from eegbench.report.markup import latex_table
 from eegbench.report.page import Block, Page, Picture, Table
@@ -19,23 +16,8 @@ from eegbench.report.pictures import save_pictures
 _MOST_EMBEDDED = 30_000_000
 
 
-class _CompiledTemplates(jinja2.BytecodeCache):
-    """Compiling the template takes ten times as long as filling it."""
-
-    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        bucket.bytecode_from_string(recall(self._name(bucket)) or b"")
-
-    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
-        keep(self._name(bucket), bucket.bytecode_to_string())
-
-    def _name(self, bucket: jinja2.bccache.Bucket) -> bytes:
-        # This file holds the options, such as escaping, that the code was compiled with.
-        parts = (bucket.key, bucket.checksum, jinja2.__version__, sys.version)
-        return join("template", repr(parts).encode(), Path(__file__).read_bytes())
-
-
-def write_report(page: Page, folder: Path, run: Run | None = None) -> None:
-    """Write `report.html`, `figures/` and `tables/` into `folder`. A `run` lends its workers."""
+def write_report(page: Page, folder: Path, run: Run) -> None:
+    """Write `report.html`, `figures/` and `tables/` into `folder`. The `run` draws."""
     for subfolder in ("figures", "tables"):
         (folder / subfolder).mkdir(exist_ok=True)
     blocks = _distinct_files(page)
@@ -53,7 +35,6 @@ def write_report(page: Page, folder: Path, run: Run | None = None) -> None:
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eegbench.report"),
-        bytecode_cache=_CompiledTemplates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -118,19 +118,3 @@ def test_cache_info_and_clear(tmp_path):
     assert eegbench("cache clear", **own).exit_code == 0
     assert ": 0 cells" in eegbench("cache info", **own).stdout
     assert (tmp_path / "results/simulate/simulation.h5").is_file()
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["invert", "--method", "enett"],
-        ["invert", "a.set", "--latency", "0.1", "--method", "enett"],
-        ["rank-ica", "--set", "repets=1"],
-    ],
-)
-def test_a_refusal_loads_no_heavy_library(arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "eegbench", *arguments]
-    errors = subprocess.run(command, capture_output=True, text=True).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in errors.splitlines()}
-    assert "Did you mean" in errors
-    assert loaded.isdisjoint({"matplotlib", "mne", "numba", "pandas", "scipy.linalg"})

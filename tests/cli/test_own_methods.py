@@ -115,15 +115,11 @@ def test_parameters_arrive_as_declared_and_again_from_the_written_config(tmp_pat
 @pytest.mark.parametrize(
     ("parts", "settings"),
     [
-        ({"body": "np.loadtxt('data/w.txt')"}, {}),
-        ({"body": "np.loadtxt(W)", "top": "W = Path(__file__).parent / 'data' / 'w.txt'"}, {}),
-        ({"body": "load()", "top": "def load(): return np.loadtxt('data/w.txt')"}, {}),
-        ({"parameters": "w='data/w.txt'"}, {}),
-        ({"parameters": "w=None"}, {"methods.mine.w": "data/w.txt"}),
+        ({"parameters": "w=Path('data/w.txt')"}, {}),
         ({"parameters": "w: Path"}, {"methods.mine.w": "data"}),
     ],
 )
-def test_a_file_that_a_method_names_counts_by_its_content(parts, settings):
+def test_a_path_parameter_counts_by_its_content(parts, settings):
     plugin(**parts)
     write("1", "data/w.txt")
     first = key(**settings)

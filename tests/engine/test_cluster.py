@@ -5,13 +5,25 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from eegbench.core.errors import InputError
-from eegbench.engine import cluster
+from eegbench import Recording, decompositions
+from eegbench.api.plugins import load_plugins
+from eegbench.core.errors import InputError, RunError
+from eegbench.engine.installation import installation
 from eegbench.engine.run import Run
 from eegbench.engine.store import cache_info
 from tests.engine import work
 from tests.engine.dask_cluster import Cluster
-from tests.engine.helpers import Cell, all_gone, marked_processes, run, script, wait_until
+from tests.engine.helpers import (
+    Cell,
+    all_gone,
+    marked_processes,
+    notebook,
+    run,
+    script,
+    wait_until,
+    write,
+)
+from tests.engine.test_plugins import FILES
 
 pytest.importorskip("distributed")
 
@@ -50,9 +62,9 @@ def test_a_killed_driver_leaves_no_cell_running(dask, tmp_path):
 
 
 def test_workers_with_other_versions_are_refused(dask, monkeypatch):
-    monkeypatch.setattr("eegbench.engine.keys.library_version", lambda name: "0.1")
+    monkeypatch.setitem(installation(), "numpy", "0.1")
 
-    with pytest.raises(InputError, match=r"A Dask worker has numpy .* and not 0\.1"):
+    with pytest.raises(RunError, match=r"A Dask worker has numpy .* and not 0\.1"):
         run([Cell("", work.square, {"x": 1})], scheduler=dask.address)
 
     assert cache_info()[1] == 0
@@ -90,7 +102,7 @@ def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_one_message(tmp_pat
                 yield Cell("never", work.nap, {"seconds": 600})
                 dask.scheduler.kill()
 
-            with pytest.raises(InputError, match="Lost the Dask scheduler"):
+            with pytest.raises(RunError, match="Lost the Dask scheduler"):
                 list(runner.each(make, after_the_scheduler_is_gone()))
 
     assert totals == {"held": data.sum()} | {str(k): data.sum() + k for k in range(8)}
@@ -98,10 +110,33 @@ def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_one_message(tmp_pat
 
 
 def test_an_unreachable_scheduler_is_bad_input(monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("eegbench.engine.cluster._CONNECT_SECONDS", 0.3)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
 
         with pytest.raises(InputError, match="Cannot reach a Dask scheduler"):
             run([], scheduler=address)
+
+
+@pytest.mark.usefixtures("own_registries")
+def test_plugins_from_files_and_notebooks_need_no_shared_disk(dask, tmp_path):
+    for name, text in FILES.items():
+        write(tmp_path / name, text)
+    load_plugins([tmp_path / "mine.py"])
+    notebook("""
+        import eegbench, numpy, near
+
+        @eegbench.decomposition("noted")
+        def noted(recording, rng):
+            return eegbench.Unmixing(numpy.eye(2) * near.three())
+    """)
+    given = Recording(np.eye(2))
+    cells = [
+        Cell(name, work.apply, {"method": decompositions[name], "given": given})
+        for name in ("first", "noted")
+    ]
+
+    outcomes = run(cells, scheduler=dask.address)
+
+    assert [it.values["matrix"][0, 0] for it in outcomes.values()] == [2 * 3 * 5, 3]

@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 import pytest
 
+from eegbench.engine.installation import installation
 from eegbench.engine.run import Run
 from eegbench.engine.store import cache_info
 from tests.engine import work
@@ -35,7 +36,7 @@ FAULTS = {
 DRIVER = """
     import resource, signal, sys
     import numpy as np
-    from eegbench import InputError
+    from eegbench.core.errors import RunError
     from eegbench.engine.run import Run
     from tests.engine import work
     from tests.engine.helpers import Cell, outcomes_of
@@ -52,13 +53,12 @@ DRIVER = """
             print(sum(np.sum(outcome.values["y"]) for outcome in outcomes_of(runner, cells)))
         if sys.argv[2] == "count":
             print(runner.reused)
-    except InputError as error:
+    except RunError as error:
         sys.exit(str(error))
 """
 
 
 def reused_of_squares(count):
-    """In a new process like the first run's: what pytest has imported is in a user's keys."""
     with script(DRIVER, count, "count") as driver:
         return int(driver.communicate()[0].split()[-1])
 
@@ -199,10 +199,10 @@ def test_two_runs_share_a_cache():
 
 
 def test_a_result_of_other_code_than_the_keys_is_not_cached(monkeypatch, caplog):
-    monkeypatch.setattr("eegbench.engine.keys.library_version", lambda name: "0.1")
+    monkeypatch.setitem(installation(), "numpy", "0.1")
 
     outcomes = run(Cell(str(x), work.square, {"x": x}) for x in range(2))
 
     assert outcomes["1"].values == {"y": 1}
     assert cache_info()[1] == 0
-    assert caplog.text.count("The installation changed") == 1
+    assert caplog.text.count("changed during this run") == 1

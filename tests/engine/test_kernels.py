@@ -1,17 +1,13 @@
+import ast
 import os
+from importlib import import_module, util
 from pathlib import Path
 
-import pytest
-
-from eegbench.engine import keepsakes
-from tests.engine.helpers import script, write
+from eegbench.engine.kernels import uses_numba
+from tests.engine.helpers import ROOT, script, write
 
 USE = """
     import sys
-    from pathlib import Path
-    from eegbench.engine import keepsakes
-
-    keepsakes.user_folder = lambda: Path(sys.argv[2])
     sys.dont_write_bytecode = True
     sys.path.insert(0, sys.argv[1])
     from outer import outer
@@ -19,7 +15,6 @@ USE = """
     print(outer(1), "loaded" if outer.stats.cache_hits else "compiled")
 """
 KERNEL = """
-    '''{words}'''
     from eegbench.engine.kernels import kernel
     {header}
 
@@ -29,36 +24,52 @@ KERNEL = """
 """
 
 
-def install(folder, factor, words=""):
+def install(folder, factor):
     outer = {"name": "outer", "header": "from inner import inner", "value": "inner(x) + 1"}
-    write(folder / "outer.py", KERNEL.format(words=words, **outer))
-    write(
-        folder / "inner.py", KERNEL.format(words="", name="inner", header="", value=f"{factor}*x")
-    )
+    write(folder / "outer.py", KERNEL.format(**outer))
+    write(folder / "inner.py", KERNEL.format(name="inner", header="", value=f"{factor}*x"))
     return folder
 
 
-def test_kernels_follow_their_sources_and_not_their_place_or_the_cache(tmp_path, monkeypatch):
-    def use(folder):
+def test_kernels_follow_an_edit_to_another_file_and_outlive_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+
+    def use():
         monkeypatch.setenv("EEGBENCH_CACHE", str(tmp_path / os.urandom(4).hex()))
-        with script(USE, folder, tmp_path / "user") as process:
+        with script(USE, tmp_path / "a") as process:
             printed, errors = process.communicate()
         return printed.strip() or errors
 
-    assert use(install(tmp_path / "a", 2)) == "3 compiled"
-    assert use(install(tmp_path / "b", 2, "Another copy, in other words.")) == "3 loaded"
-    assert use(install(tmp_path / "a", 5)) == "6 compiled"
+    install(tmp_path / "a", 2)
+    assert [use(), use()] == ["3 compiled", "3 loaded"]
+    write(tmp_path / "a/inner.py", KERNEL.format(name="inner", header="", value="5*x"))
+    assert use() == "6 compiled"
     assert {path.suffix for path in (tmp_path / "a").rglob("*")} == {".py"}
 
 
-@pytest.mark.parametrize("home", ["unwritable", "missing"])
-def test_without_a_user_folder_things_are_kept_in_the_cache(tmp_path, monkeypatch, cache, home):
-    place = write(tmp_path / "file", "") / "below" if home == "unwritable" else Path("~/.cache")
-    monkeypatch.setattr(keepsakes, "user_folder", lambda: place)
+def home_of(module, name):
+    is_package = hasattr(import_module(module), "__path__")
+    return f"{module}.{name}" if is_package and util.find_spec(f"{module}.{name}") else module
 
-    assert [keepsakes.kept(b"name", lambda v=v: v) for v in (b"1", b"2")] == [b"1", b"1"]
-    (file,) = (cache / "derived").iterdir()
-    file.write_bytes(file.read_bytes()[:-1] + b"7")
-    assert keepsakes.recall(b"name") is None
-    monkeypatch.setenv("EEGBENCH_CACHE", str(tmp_path / "file" / "cache"))
-    assert keepsakes.kept(b"name", lambda: b"3") == b"3"
+
+def test_a_kernel_uses_only_files_that_are_in_its_digest():
+    checked = 0
+    for path in (ROOT / "eegbench").glob("*/**/*.py"):
+        tree, subpackage = ast.parse(path.read_bytes()), path.relative_to(ROOT).parts[1]
+        homes = {
+            alias.asname or alias.name: home_of(node.module, alias.name)
+            for node in tree.body
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("eegbench.")
+            for alias in node.names
+        }
+        for node in tree.body:
+            if any(
+                ast.unparse(it).startswith("kernel(") for it in getattr(node, "decorator_list", [])
+            ):
+                inside = [it for line in node.body for it in ast.walk(line)]
+                used = {it.id for it in inside if isinstance(it, ast.Name)} - {"Array"}
+                for home in map(homes.get, used & homes.keys()):
+                    text = Path(import_module(home).__file__).read_bytes()
+                    assert (home.split(".")[1], uses_numba(text)) == (subpackage, True), node.name
+                    checked += 1
+    assert checked

@@ -1,5 +1,3 @@
-import ctypes
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -7,15 +5,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from eegbench.core import registry
 from eegbench.core.records import Recording
 from eegbench.core.registry import decompositions, inverse_methods
 from eegbench.core.schema import Settings
-from eegbench.engine import digests, keys
+from eegbench.engine import digests, installation
 from eegbench.engine.keys import Keys
 from eegbench.experiments.fit import fit
 from tests.engine import work
-from tests.engine.helpers import ROOT, key, notebook, script
+from tests.engine.helpers import key, notebook, script
 
 
 class Settings(Settings):
@@ -74,29 +71,6 @@ def test_a_large_array_is_hashed_once_and_a_refilled_one_again(monkeypatch):
     assert run.fingerprint(work.echo, {"x": Recording(data)}).key not in same
 
 
-def test_a_library_version_is_in_the_key_of_the_code_that_imports_it(monkeypatch):
-    space = notebook("import yaml\nuses, other = lambda: yaml, lambda: 1")
-    before = [key(space[name]) for name in ("uses", "other")]
-    version = keys.library_version
-    monkeypatch.setattr(keys, "library_version", lambda n: "99" if n == "yaml" else version(n))
-
-    assert key(space["uses"]) != before[0]
-    assert key(space["other"]) == before[1]
-    assert version("yaml")[0].isdigit()
-    assert version("no_such_library") == "absent"
-
-
-def test_a_method_depends_on_the_modules_that_it_imports_and_no_others():
-    needs = Keys().fingerprint(fit, {"method": decompositions["jade"]}).needs
-    sources = needs.sources
-
-    assert {"eegbench.ica.numerics.whitening", "eegbench.core.records"} <= set(sources)
-    assert not any(
-        name.startswith(("eegbench.report", "eegbench.inverse.methods")) for name in sources
-    )
-    assert not {"platformdirs", "psutil", "h5py", "yaml"} & set(needs.libraries)
-
-
 def test_threads_agree_on_keys():
     run, data = Keys(), np.zeros(100_000)
     calls = [{"method": method, "given": data} for method in decompositions.values()] * 3
@@ -105,36 +79,6 @@ def test_threads_agree_on_keys():
     run = Keys()
 
     assert together == [run.fingerprint(fit, call).key for call in calls]
-
-
-def test_no_kernel_uses_numbas_own_cache_and_no_built_in_looks_another_up():
-    """Either would be blind to an edit in another file."""
-    modules = (ROOT / "eegbench").rglob("*.py")
-    assert not [path for path in modules if b"njit(cache=True" in path.read_bytes()]
-    names = {name for name, value in vars(registry).items() if isinstance(value, registry.Registry)}
-    for entry in (entry for entries in registry.REGISTRIES for entry in entries.values()):
-        for source in Keys().fingerprint(entry.function, {}).needs.sources.values():
-            assert not (source.first_party and names & set(source.outline["read_later"])), (
-                entry.name
-            )
-
-
-def test_each_built_in_method_has_its_own_key_and_the_same_in_another_process():
-    text = """
-        from eegbench import decompositions, inverse_methods
-        from eegbench.engine.keys import Keys
-
-        run = Keys()
-        for method in [*decompositions.values(), *inverse_methods.values()]:
-            print(method.name, run.fingerprint(method.function, {}).key)
-    """
-    with script(text) as process:
-        theirs = dict(line.split() for line in process.communicate()[0].splitlines())
-    run = Keys()
-    methods = {**decompositions, **inverse_methods}
-
-    assert {name: run.fingerprint(methods[name].function, {}).key for name in theirs} == theirs
-    assert len(set(theirs.values())) == len(theirs) > 30
 
 
 NOTEBOOK = """
@@ -157,8 +101,7 @@ NOTEBOOK = """
 
     def make(scale):
         def function(shift=6):
-            with LOCK:
-                return MODEL.apply(WEIGHTS) * scale + helper(2) + shift + np.sin(1)
+            return MODEL.apply(WEIGHTS) * scale + helper(2) + shift + np.sin(1)
         return function
 
     MODEL = Model(gain=7.0)
@@ -167,7 +110,7 @@ NOTEBOOK = """
 
 
 def notebook_key(text):
-    return key(notebook(text, LOCK=threading.Lock())["function"])
+    return key(notebook(text)["function"])
 
 
 @pytest.mark.parametrize(
@@ -186,24 +129,6 @@ def test_whatever_a_notebook_function_reaches_is_in_its_key(old, new):
     assert notebook_key(NOTEBOOK.replace(old, new)) != notebook_key(NOTEBOOK)
 
 
-def test_running_a_notebook_again_keeps_the_key():
-    assert notebook_key("\n\n" + NOTEBOOK.replace("UNUSED = 1", "")) == notebook_key(NOTEBOOK)
-
-
-def test_a_rebuilt_c_library_changes_the_key(tmp_path):
-    library = ctypes.CDLL(None)
-    library._name = str(path := tmp_path / "solver.so")
-    space = notebook(
-        "whole = lambda: LIB.abs(1); part = lambda: ABS(1)", LIB=library, ABS=library.abs
-    )
-    seen = set()
-    for build in (b"first", b"second"):
-        path.write_bytes(build)
-        seen |= {key(space["whole"]), key(space["part"])}
-
-    assert len(seen) == 4
-
-
 def test_a_compiled_function_among_the_arguments_has_a_key():
     """As Cython 3.0 makes them, and so pandas 2 pickles its frames."""
 
@@ -212,3 +137,38 @@ def test_a_compiled_function_among_the_arguments_has_a_key():
         return Keys().fingerprint(np.zeros, {"function": type("compiled", (), body)()}).key
 
     assert key_of("first") != key_of("second")
+
+
+@pytest.mark.parametrize("library", ["abagen", "nilearn", "mne-icalabel", "numpy", "eegbench"])
+def test_every_dependency_is_in_every_key(monkeypatch, library):
+    before = key(fit)
+    assert installation.installation()[library][0].isdigit()
+    monkeypatch.setitem(installation.installation(), library, "99")
+
+    assert key(fit) != before
+
+
+def test_any_file_of_the_package_is_in_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(installation, "PACKAGE", tmp_path)
+    seen = []
+    for name in ("method.py", "table.csv", "method.pyc"):
+        (tmp_path / name).write_text("1")
+        seen.append(installation.installation.__wrapped__()["eegbench"])
+
+    assert seen[0] != seen[1] == seen[2]
+
+
+def test_each_built_in_method_has_its_own_key_and_the_same_in_another_process():
+    text = """
+        from eegbench import decompositions, inverse_methods
+        from tests.engine.helpers import key
+
+        for method in [*decompositions.values(), *inverse_methods.values()]:
+            print(method.name, key(print, method=method))
+    """
+    with script(text) as process:
+        theirs = dict(line.split() for line in process.communicate()[0].splitlines())
+    methods = {**decompositions, **inverse_methods}
+
+    assert {name: key(print, method=methods[name]) for name in theirs} == theirs
+    assert len(set(theirs.values())) == len(theirs) > 30

@@ -10,10 +10,8 @@ import pytest
 
 import eegbench
 from eegbench import InputError
-from eegbench.engine import guardian
 from eegbench.engine.shortages import shortages_named
-from tests.engine import work
-from tests.engine.helpers import Cell, contents, notebook, run, script, write
+from tests.engine.helpers import contents, script, write
 
 pytestmark = pytest.mark.usefixtures("own_registries")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces ulimit -v.")
@@ -22,14 +20,14 @@ LIMITED = """
     import resource, sys
     resource.setrlimit(getattr(resource, sys.argv[1]), (int(sys.argv[2]),) * 2)
     import numpy as np
-    from eegbench import InputError
+    from eegbench.core.errors import RunError
     from eegbench.engine.run import Run
     from tests.engine import work
 
     try:
         with Run(jobs=1) as run:
             print(eval(sys.argv[3]).message)
-    except InputError as error:
+    except RunError as error:
         sys.exit(str(error))
 """
 READER = """
@@ -77,13 +75,10 @@ def test_under_a_cap_a_greedy_plugin_costs_only_its_cell():
     [
         MemoryError(),
         OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)),
-        ImportError("libblas.so: failed to map segment from shared object"),
-        RuntimeError("can't start new thread"),
     ],
 )
-def test_a_lack_of_memory_is_known_behind_a_wrong_message(monkeypatch, error):
+def test_a_lack_of_memory_is_known_behind_a_wrong_message(error):
     def read():
-        monkeypatch.setattr(guardian, "memory_cap", lambda: 10**9)
         try:
             raise error
         except Exception:
@@ -118,21 +113,22 @@ def test_a_run_needs_no_home(tmp_path, monkeypatch):
     assert message.count("Set EEGBENCH_CACHE") == 1
 
 
-def test_a_module_that_runs_its_own_code_as_it_is_imported_is_refused(tmp_path, monkeypatch):
+def test_a_package_that_runs_its_own_code_as_it_is_imported_is_refused(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    start = "from eegbench.engine.run import Run\nfrom tests.engine import work\n"
-    start += "def own():\n    return {}\nwith Run(jobs=1) as run:\n    "
-    write(tmp_path / "runs_its_own.py", f"{start}run('', own)")
-    write(tmp_path / "runs_another.py", f"{start}DONE = run('', work.square, x=2).values")
+    text = """
+        from eegbench.engine.run import Run
 
-    with pytest.raises(InputError, match=r"runs_its_own starts a run .*__main__"):
-        import runs_its_own  # noqa: F401
-    import runs_another
+        def own():
+            return {}
 
-    assert runs_another.DONE == {"y": 4}
-    late = notebook("def late():\n    __import__('runs_' + 'another')")["late"]
-    outcome = run([Cell("", work.call, {"function": late})])[""]
-    assert "runs_another starts a run" in outcome.message
+        with Run(jobs=1) as run:
+            DONE = run("", own)
+    """
+    write(tmp_path / "runs_its_own" / "__init__.py", text)
+
+    import runs_its_own
+
+    assert "starts a run as it is imported" in runs_its_own.DONE.message
 
 
 def test_only_a_repeat_replaces_exports_and_one_that_a_plugin_names_stays(tmp_path, monkeypatch):

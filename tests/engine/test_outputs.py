@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, RunError
 from eegbench.engine.outputs import amended, staged, written_by_runs
 from tests.engine.helpers import contents, script, write
 
@@ -130,10 +130,10 @@ def test_a_full_disk_is_one_message(out, error):
 
 
 def test_a_full_temporary_folder_is_not_blamed_on_the_output_folder(out, monkeypatch):
-    monkeypatch.setattr("eegbench.engine.outputs._same_disk", lambda *_: False)
+    monkeypatch.setattr("eegbench.engine.outputs.is_full", lambda *_: False)
     monkeypatch.setattr("eegbench.engine.shortages._FULL_BELOW_BYTES", 1 << 60)
 
-    with pytest.raises(InputError, match=r"temporary folder .* No space left .* TMPDIR"):
+    with pytest.raises(RunError, match=r"temporary folder .* No space left .* TMPDIR"):
         publish(out, NEW, then=OSError(errno.ENOSPC, ""))
 
 

@@ -36,7 +36,7 @@ FILES = {
     """,
     "near.py": "def three():\n    return 3",
     "parts/late.py": "from .deep import FIVE",
-    "parts/deep.py": "import importlib\nFIVE = importlib.import_module('last').FIVE",
+    "parts/deep.py": "import last\nFIVE = last.FIVE",
     "last.py": "FIVE = 5",
 }
 SIMPLE = """
@@ -70,62 +70,19 @@ def scale_of(outcome):
     return outcome.values["matrix"][0, 0]
 
 
-def keys_after_loading(paths, *names):
-    load_plugins(paths if isinstance(paths, list) else [paths])
-    return [key(work.echo, method=decompositions[name]) for name in names]
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "changed"),
-    [
-        ("mine.py", "", "", [False, False]),
-        ("mine.py", "** power", "* power", [True, False]),
-        ("mine.py", "np.eye(2) * 7)", "np.eye(2) * 8)", [False, True]),
-        ("mine.py", "SCALE = 2", "SCALE = 4", [True, True]),
-        ("near.py", "3", "4", [True, True]),
-        ("last.py", "5", "6", [True, True]),
-    ],
-)
-def test_an_edit_changes_only_the_keys_that_it_can_affect(plugin, file, old, new, changed):
-    before = keys_after_loading(plugin, "first", "second", "pca")
-    edited = plugin.parent / file
-    edited.write_text(edited.read_text().replace(old, new))
-
-    after = keys_after_loading(plugin, "first", "second", "pca")
-
-    assert [a != b for a, b in zip(before, after, strict=True)] == [*changed, False]
-
-
-def test_data_read_at_import_and_methods_called_by_name_are_in_the_key(tmp_path, plugin):
-    header = f"W = np.loadtxt({str(write(tmp_path / 'w.txt', '1 2'))!r})"
-    reader = simple(tmp_path / "reader.py", "reader", "W", header)
-    caller = simple(
-        tmp_path / "caller.py",
-        "caller",
-        "decompositions['reader'](recording, rng).matrix",
-        "from eegbench import decompositions",
-    )
-    before = keys_after_loading([reader, caller], "reader", "caller")
-    write(tmp_path / "w.txt", "1 3")
-
-    after = keys_after_loading([reader, caller], "reader", "caller")
-
-    assert set(before).isdisjoint(after)
-
-
 def test_a_worker_runs_the_code_in_the_key_and_needs_no_file(plugin):
     load_plugins([plugin])
-    sys.modules["mine"].SCALE = 4
 
     def cells():
-        yield cell("second")
+        yield cell("first")
         shutil.rmtree(plugin.parent)
+        yield Cell("crash", work.misbehave, {"how": "vanish"})
         yield cell("first")
 
     with Run(jobs=1) as runner:
-        outcomes = {outcome.label: scale_of(outcome) for outcome in outcomes_of(runner, cells())}
+        before, _, after = outcomes_of(runner, cells())
 
-    assert outcomes == {"first": 4 * 3 * 5, "second": 7}
+    assert scale_of(before) == scale_of(after) == 2 * 3 * 5
 
 
 def test_a_notebook_method_runs_with_its_helpers_and_globals():
@@ -227,3 +184,14 @@ def test_numbas_own_cache_does_not_hide_an_edit(tmp_path):
         load_plugins([path])
 
         assert scale_of(run([cell("compiled")])["compiled"]) == value
+
+
+def test_a_module_runs_with_the_values_that_a_notebook_gave_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    simple(tmp_path / "adjusted.py", "adjusted", "SCALE", "SCALE = 2")
+    simple(tmp_path / "with_c.py", "with-c", "C.abs(-3)", "import ctypes; C = ctypes.CDLL(None)")
+    notebook("import adjusted, with_c\nadjusted.SCALE = 4")
+
+    outcomes = run([cell("adjusted"), cell("with-c")])
+
+    assert [scale_of(outcome) for outcome in outcomes.values()] == [4, 3]

@@ -13,7 +13,6 @@ from eegbench.engine import pool
 from eegbench.engine import run as run_module
 from eegbench.engine.resources import WORKER_BYTES, available_memory, default_jobs
 from eegbench.engine.run import Run
-from eegbench.engine.store import cached
 from tests.engine import work
 from tests.engine.helpers import Cell, all_gone, marked_processes, run, script, write
 
@@ -28,7 +27,7 @@ def squares(engine, numbers, description=""):
 def test_a_repeat_computes_nothing_and_starts_no_worker(monkeypatch):
     with Run(jobs=2) as first:
         fresh = squares(first, range(5))
-    monkeypatch.delattr(pool, "Pool")
+    monkeypatch.delattr(run_module, "Pool")
     with Run(jobs=2) as second:
         again = squares(second, range(5))
 
@@ -38,17 +37,6 @@ def test_a_repeat_computes_nothing_and_starts_no_worker(monkeypatch):
         assert fresh[x].values == again[x].values == {"y": x * x}
         assert fresh[x].log == again[x].log == f"squaring {x}\n"
         assert (fresh[x].cached, again[x].cached) == (False, True)
-
-
-def test_a_worker_starts_while_the_driver_computes_for_itself():
-    pool.start_trackers()
-    before = set(psutil.Process().children())
-
-    with Run(jobs=1):
-        cached(work.square, x=1)
-        (spare,) = set(psutil.Process().children()) - before
-
-    assert all_gone([spare])
 
 
 def test_tasks_that_make_the_same_call_share_one_cell():
@@ -106,7 +94,6 @@ def test_a_stray_module_in_the_working_folder_hides_nothing(tmp_path):
 
 def test_two_workers_run_at_once_and_are_gone_afterwards(tmp_path):
     (folder := tmp_path / "met").mkdir()
-    pool.start_trackers()
     before = set(psutil.Process().children(recursive=True))
     arguments = [{"folder": str(folder), "index": index, "company": 2} for index in range(2)]
 
@@ -232,35 +219,40 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, terminal):
     assert capsys.readouterr().out == ""
 
 
-def test_only_new_settings_start_a_worker_ahead_of_the_cells():
-    pool.start_trackers()
-    before, started = set(psutil.Process().children()), []
-    for settings in ("seed: 1", "seed: 1", "seed: 2"):
-        with Run(jobs=1) as engine:
-            engine.expect(settings)
-            started.append(len(set(psutil.Process().children()) - before))
+def test_a_temporary_folder_may_have_an_accent(tmp_path, monkeypatch):
+    (folder := tmp_path / "José").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    text = """
+        import numpy as np
+        from tests.engine import helpers, work
 
-    assert started == [1, 0, 1]
-
-
-@pytest.mark.parametrize(("jobs", "times"), [(1, 0), (2, 1)])
-def test_a_chore_is_done_once_if_a_cell_is_computed_and_a_core_is_free(jobs, times):
-    done = []
-    for _ in range(2):
-        with Run(jobs=jobs) as engine:
-            engine.meanwhile(lambda: done.append(1) or 1 / 0)
-            assert squares(engine, range(3))[2].values == {"y": 4}
-
-    assert len(done) == times
+        cell = helpers.Cell("", work.total, {"data": np.ones(10**5)})
+        print(helpers.run([cell])[""].values["total"])
+    """
+    with script(text) as driver:
+        assert driver.communicate() == ("100000.0\n", "")
+    assert not any(folder.iterdir())
 
 
-def test_runs_share_their_hosts_workers_and_keep_their_own_counts():
-    def guest(numbers):
-        with Run(host=host) as engine:
-            squares(engine, numbers)
-            return engine.computed, engine("who", work.process, x=numbers[0]).values["id"]
+def test_overlapping_runs_leave_the_process_as_they_found_it():
+    text = """
+        import multiprocessing, os
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from eegbench.engine.resources import one_blas_thread
+        from tests.engine import helpers, work
 
-    with Run(jobs=1) as host:
-        counts, workers = zip(*host.each(guest, [range(2), range(2, 7)]), strict=True)
+        threadpool_limits(2)
+        def state():
+            threads = {library["num_threads"] for library in threadpool_info()}
+            return threads, multiprocessing.get_start_method(allow_none=True), dict(os.environ)
 
-    assert (sorted(counts), len(set(workers)), host.computed) == ([2, 5], 1, 0)
+        before, first, second = state(), one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__()
+        helpers.run([helpers.Cell("", work.square, {"x": 3})])
+        first.__exit__(None, None, None)
+        assert state()[0] == {1}
+        second.__exit__(None, None, None)
+        assert state() == before
+    """
+    with script(text) as driver:
+        assert driver.communicate() == ("", "")

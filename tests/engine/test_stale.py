@@ -1,220 +1,138 @@
-"""An edit to anything that a method draws on gives the new result, never a stored one."""
+"""A user's code gives the new result after any change, and is cached only on its author's word."""
 
-import importlib
-import os
-import pickle
-import sys
+import json
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
-from platformdirs import user_cache_path
 
-from eegbench import InputError
+import eegbench
+from eegbench import InputError, Recording
 from eegbench.api.plugins import load_plugins
+from eegbench.core.checksums import checksum
 from eegbench.core.registry import decomposition_measures, decompositions
-from eegbench.engine.keys import Keys
 from eegbench.engine.run import Run
-from eegbench.engine.shipped import ShippedModules
+from eegbench.engine.store import cache_info
+from tests.engine import work
 from tests.engine.helpers import key, notebook, write
 
 PLUGIN = """
-import importlib, functools, os, runpy, subprocess, sys, tempfile
-from pathlib import Path
-from eegbench import decomposition
+    import os, h5py, numpy as np
+    from pathlib import Path
+    from eegbench import Unmixing, decomposition
 
-HERE = Path(__file__).parent
-
-# Not in the tests' module, which names every file.
-def call(method, given=None):
-    return {"value": int(method.function(given, None))}
-
-def read(path):
-    return Path(path).expanduser().read_text()
-
-def output(*command, **options):
-    return subprocess.check_output(command, text=True, **options)
-
-@functools.cache
-def read_once(path):
-    return read(path)
-
-def through_a_scratch_file(text):
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "scratch")).write_text(text)
-        return read(file)
+    @decomposition("mine", {options})
+    def mine(recording, rng):
+        from helpers_of_mine import factor
+        return Unmixing(np.eye(2) * factor.VALUE * {value})
 """
-METHOD = """
-@decomposition("{name}")
-def method_{number}(recording, rng):
-    return {value}
-"""
-# What each method returns. The first kind can be cached.
-NAMED = {
-    "no-suffix": "read('data/weights')",
-    "in-parts": "read(HERE / 'data' / 'weights')",
-    "formatted": "read(f'{HERE}/data/weights')",
-    "home": "read('~/w.txt')",
-    "run-path": "runpy.run_path('algo.py')['VALUE']",
-    "scratch": "through_a_scratch_file(read('data/weights'))",
-    "in-its-folder": "output(recording / 'myica')",
-    "script-in-its-folder": "output(sys.executable, '-S', '-B', recording / 'script.py')",
-}
-UNKNOWN = {
-    "program": "output('bin/myica')",
-    "shell": "output('bin/myica 1', shell=True)",
-    "script": "output(sys.executable, '-S', '-B', 'bin/script.py')",
-    "system": "os.system('bin/myica > said') or read('sa' + str('id'))",
-    "imported": "importlib.import_module('al' + str('go')).VALUE",
-    "assembled": "read_once('data/weight' + chr(115))",
-    "remembered": "read_once('data/weight' + chr(115)) * 1",
-}
 
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch, own_registries):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(user_cache_path()))
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    write(Path("plug/helpers_of_mine/factor.py"), "VALUE = 1")
     yield
     load_plugins([write(tmp_path / "nothing.py", "")])
 
 
-def plug(methods):
-    parts = [METHOD.format(name=n, number=k, value=methods[n]) for k, n in enumerate(methods)]
-    load_plugins([write(Path("mine.py"), PLUGIN + "".join(parts))])
+def load(value="1", options=""):
+    load_plugins([write(Path("plug/mine.py"), PLUGIN.format(value=value, options=options))])
 
 
-def set_inputs(value):
-    for name in ("data/weights", "home/w.txt"):
-        write(Path(name), str(value))
-    for name in ("algo.py", "bin/helper.py"):
-        write(Path(name), f"VALUE = {value}" + "\n" * value)
-    write(Path("bin/script.py"), "import helper; print(helper.VALUE)")
-    write(Path("bin/myica"), f"#!/bin/sh\necho {value}").chmod(0o755)
-
-
-def outcomes(names):
+def result():
+    """The method's number, and whether it came from the cache."""
     with Run(jobs=1) as run:
-        found = {
-            name: run(name, sys.modules["mine"].call, method=decompositions[name], given=folder)
-            for name in names
-            for folder in [Path("bin") if "its-folder" in name else None]
-        }
-    assert {outcome.status for outcome in found.values()} == {"ok"}, found
-    return {name: (outcome.values["value"], outcome.cached) for name, outcome in found.items()}
+        outcome = run("", work.apply, method=decompositions["mine"], given=Recording(np.eye(2)))
+    assert outcome.status == "ok", outcome.message
+    return outcome.values["matrix"][0, 0], outcome.cached
 
 
-@pytest.mark.skipif(os.name != "posix", reason="It starts a shell script.")
-def test_an_edited_input_is_never_stale_and_only_known_inputs_are_cached(
-    monkeypatch, tmp_path, caplog
-):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-    plug(methods := NAMED | UNKNOWN)
-    set_inputs(1)
-    assert outcomes(methods) == dict.fromkeys(methods, (1, False))
-    assert outcomes(NAMED) == dict.fromkeys(NAMED, (1, True))
-    set_inputs(2)
-    assert outcomes(methods) == dict.fromkeys(methods, (2, False))
-    for cause in ("starts myica", "starts script.py", "reads weights", "reads algo.py"):
-        assert cause in caplog.text
+def test_a_plugin_whose_hidden_input_changed_gives_the_new_result(monkeypatch):
+    load("h5py.File('weights.h5')['w'][()] * float(os.environ['GAIN'])")
+    for weight, gain in [(2, 1), (3, 1), (3, 5)]:
+        with h5py.File("weights.h5", "w") as file:
+            file["w"] = weight
+        monkeypatch.setenv("GAIN", str(gain))
+
+        assert result() == (weight * gain, False)
+    assert cache_info()[1] == 0
 
 
-def test_an_edit_during_a_run_is_not_cached_under_either_key(caplog):
-    edit = "(read_once('data/weights'), Path('data/weights').write_text(read('data/next')))[0]"
-    plug({"edits": edit, "remembers": "read_once('data/weights')"})
-    write(Path("data/next"), "2")
-    set_inputs(1)
+def test_a_plugin_is_cached_on_its_word_until_its_source_or_a_declared_file_changes():
+    value = "np.loadtxt(Path(__file__).parent / 'bin/w.txt')"
+    write(Path("plug/bin/w.txt"), "2")
+    load(value, "cache=['bin/']")
+    assert result() == (2, False)
+    load(value, "cache=['bin/']")
+    assert result() == (2, True)
 
-    assert outcomes(["edits", "remembers"]) == {"edits": (1, False), "remembers": (1, False)}
-    assert "weights changed during the run" in caplog.text
-    assert outcomes(["remembers"]) == {"remembers": (2, False)}
-    set_inputs(1)
-    assert outcomes(["edits"]) == {"edits": (1, False)}
+    write(Path("plug/bin/w.txt"), "3")
+    assert result() == (3, False)
+    write(Path("plug/helpers_of_mine/factor.py"), "VALUE = 5")
+    assert result() == (15, False)
+    load(f"{value} * 2", "cache=['bin/']")
+    assert result() == (30, False)
 
 
-@pytest.mark.parametrize(("theirs", "trusted"), [("1", True), ("2", False), (None, False)])
-def test_a_worker_elsewhere_is_trusted_only_with_an_equal_copy(monkeypatch, theirs, trusted):
-    plug({"reads": NAMED["no-suffix"]})
-    set_inputs(1)
-    sent = pickle.dumps(Keys().fingerprint(print, {"method": decompositions["reads"]}).shipment)
-    monkeypatch.chdir(
-        write(Path("far/data/weights" if theirs else "far/a/b"), theirs or "").parents[1]
+def test_a_notebook_method_is_cached_with_the_variables_that_it_reads():
+    text = """
+        import eegbench
+
+        @eegbench.decomposition("mine", cache=True)
+        def mine(recording, rng):
+            return eegbench.Unmixing(recording.data * SCALE)
+    """
+    space = notebook(text, SCALE=2)
+    assert [result(), result()] == [(2, False), (2, True)]
+    space["SCALE"] = 3
+    assert result() == (3, False)
+
+
+def test_a_file_that_changes_during_a_call_keeps_it_out_of_the_cache(caplog):
+    write(Path("w.txt"), "1")
+    load("Path('w.txt').write_text('22')", "cache='w.txt'")
+
+    assert result() == (2, False)
+    assert cache_info()[1] == 0
+    assert "w.txt changed during this run" in caplog.text
+
+
+def test_a_wrong_declaration_is_refused():
+    with pytest.raises(InputError, match="`cache` is True or a list of files"):
+        load(options="cache=3")
+    load(options="cache=['gone.npy']")
+    with pytest.raises(InputError, match=r"`cache` lists gone\.npy"):
+        key(work.echo, method=decompositions["mine"])
+
+
+def test_a_slow_plugin_is_told_once_how_to_cache(monkeypatch, caplog):
+    monkeypatch.setattr("eegbench.engine.run._SLOW_SECONDS", 0)
+    load()
+    with Run(jobs=1) as run:
+        for size in (2, 3):
+            run("", work.apply, method=decompositions["mine"], given=Recording(np.eye(size)))
+
+    assert caplog.text.count("add cache=True") == 1
+
+
+def test_provenance_holds_the_checksum_of_each_source(monkeypatch):
+    monkeypatch.setattr("eegbench.api.reporting.write_report", lambda *_: None)
+    plugin = write(
+        Path("extra.py"), "import eegbench\neegbench.source_simulator('a')(lambda s, r: 1)"
     )
-    monkeypatch.setattr(sys, "addaudithook", lambda hook: None)  # It could never be removed.
 
-    with ShippedModules(Path("scratch")).running(pickle.loads(sent)) as check:
-        pass
+    results = eegbench.simulate(plugins=[plugin], sources={"cases": 1}, inverse_crime=True)
 
-    assert (not check.doubt) == trusted
-
-
-HELPER = """
-    SCALE = {0}
-    def value():
-        return SCALE * 10 + {0}
-"""
-
-
-@pytest.mark.parametrize("keyed_before", [False, True])
-def test_a_helper_edited_under_a_notebook_gives_the_new_result_whole(
-    monkeypatch, tmp_path, caplog, keyed_before
-):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    write(Path("imported.py"), HELPER.format(1))
-    space = notebook("import imported\ncell = lambda: {'value': imported.value()}")
-    monkeypatch.setitem(sys.modules, "imported", sys.modules.pop("imported"))
-    if keyed_before:
-        assert not Keys().fingerprint(space["cell"], {}).doubt
-    write(Path("imported.py"), HELPER.format(2))
-
-    with Run(jobs=1) as run:
-        assert run("", space["cell"]).values == {"value": 22}
-    assert "imported was edited" in caplog.text
-    importlib.reload(space["imported"])
-    assert not Keys().fingerprint(space["cell"], {}).doubt
-
-
-WORDED = '''
-    """A module."""
-    from eegbench import decomposition, decomposition_measure
-
-    _PAPER = "Pages 1-9."
-
-    @decomposition("worded", citation=_PAPER, inferred="A guess.")
-    def worded(recording, rng):
-        """A method."""
-        return 1  # A comment.
-
-    @decomposition_measure("measured", title="A title")
-    def measured(unmixing, recording):
-        return 2
-'''
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "changed"),
-    [
-        *((words, "Other", [False, False]) for words in ("A module", "1-9", "A guess", "A method")),
-        *((words, "Other", [False, False]) for words in ("A comment", "A title")),
-        ("return 1", "return 3", [True, False]),
-        ("return 2", "return 3", [False, True]),
-    ],
-)
-def test_wording_is_in_no_key_and_a_measure_has_its_own(old, new, changed):
-    def keys(text):
-        load_plugins([write(Path("mine.py"), text)])
-        entries = (decompositions["worded"], decomposition_measures["measured"])
-        return [key(print, entry=entry) for entry in entries]
-
-    before, after = keys(WORDED), keys(WORDED.replace(old, new))
-
-    assert [a != b for a, b in zip(before, after, strict=True)] == changed
+    stored = json.loads((results.folder / "provenance.json").read_text())
+    assert stored["plugins"] == {"extra": checksum(plugin)}
 
 
 def test_a_measure_leaves_with_its_file():
-    load_plugins([write(Path("mine.py"), WORDED)])
+    text = "import eegbench\neegbench.decomposition_measure('measured')(lambda a, b: 1)"
+    load_plugins([write(Path("mine.py"), text)])
+    assert "measured" in decomposition_measures
     load_plugins([])
 
     assert "measured" not in decomposition_measures

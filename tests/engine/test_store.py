@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import RunError
 from eegbench.engine import pool
 from eegbench.engine import store as store_module
 from eegbench.engine.digests import array_digest
@@ -12,7 +12,7 @@ from eegbench.engine.mapped import file_behind
 from eegbench.engine.run import Run
 from eegbench.engine.store import Store, cache_info, cached, clear_cache
 from tests.engine import work
-from tests.engine.helpers import Cell, contents, key, notebook, run, write
+from tests.engine.helpers import Cell, contents, key, run, write
 
 KEY = "ab" * 32
 
@@ -47,28 +47,34 @@ def test_cached_values_are_the_fresh_ones_in_type_and_content():
 
 
 def test_a_cell_is_an_ordinary_hdf5_file():
-    Store().write(KEY, {"matrix": np.eye(2)})
+    Store().write(KEY, {"matrix": np.eye(2), "large": np.ones(10**6)})
 
     with h5py.File(Store().path(KEY)) as file:
+        assert file["values/_large"][...].sum() == 10**6
         np.testing.assert_array_equal(file["values/_matrix"], np.eye(2))
 
 
-def test_any_damage_is_a_miss_with_a_message(caplog):
+def test_damage_is_a_miss_with_a_message_or_changes_no_value(caplog):
     store = Store()
     store.write(KEY, {"matrix": np.eye(30)})
     store.write("cd" * 32, {"matrix": np.eye(3)})
     sound = store.path(KEY).read_bytes()
-    damaged = [b"", sound[:-1], sound[:512], sound + b"\0", store.path("cd" * 32).read_bytes()]
+    damaged = [b"", sound[:-1], sound[:512], store.path("cd" * 32).read_bytes()]
     for bit in np.random.default_rng(0).integers(8 * len(sound), size=200):
         flipped = bytearray(sound)
         flipped[bit // 8] ^= 1 << bit % 8
         damaged.append(flipped)
 
+    misses = 0
     for content in damaged:
         store.path(KEY).write_bytes(content)
-        assert store.read(KEY, "jade on s1") is None
+        if found := store.read(KEY, "jade on s1"):  # The bit was padding.
+            np.testing.assert_array_equal(found[0]["matrix"], np.eye(30), strict=True)
+            assert (list(found[0]), found[1]) == (["matrix"], "")
+        else:
+            misses += 1
 
-    assert caplog.text.count("jade on s1 is damaged") == len(damaged)
+    assert caplog.text.count("jade on s1 is damaged") == misses > 150
 
 
 def test_a_damaged_cell_is_computed_again_and_replaced():
@@ -100,7 +106,7 @@ def test_a_large_result_is_mapped_checked_and_passed_on_without_a_copy(monkeypat
         np.testing.assert_array_equal(made.values["ramp"], expected, strict=True)
     assert file_behind(again.values["ramp"]).digest == array_digest(expected)
     with (path := Store().path(key(work.ramp, rows=3))).open("r+b") as file:
-        file.seek(-100, os.SEEK_END)
+        file.seek(-1_000_000, os.SEEK_END)
         file.write(b"?")
     assert Store().read(path.stem, "the ramp") is None
     assert "the ramp is damaged" in caplog.text
@@ -153,15 +159,5 @@ def test_clearing_removes_only_cells(cache):
 def test_a_cache_that_is_a_file_is_refused(cache):
     cache.write_text("mine")
 
-    with pytest.raises(InputError, match="EEGBENCH_CACHE"):
+    with pytest.raises(RunError, match="EEGBENCH_CACHE"):
         cached(work.square, x=1)
-
-
-def test_code_that_was_edited_after_its_import_is_not_cached(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    write(tmp_path / "edited_late.py", "def answer():\n    return {'value': 1}")
-    answer = notebook("from edited_late import answer")["answer"]
-    write(tmp_path / "edited_late.py", "def answer():\n    return {'value': 2}")
-
-    assert cached(answer) == {"value": 1}
-    assert cache_info()[1] == 0

@@ -1,6 +1,8 @@
 """Faults under whole commands."""
 
+import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -17,9 +19,11 @@ from pandas.testing import assert_frame_equal
 import eegbench
 from eegbench.cli.main import main
 from eegbench.core.tables import read_csv
+from eegbench.engine import store
 from tests.engine import helpers
 from tests.engine.dask_cluster import Cluster
 from tests.engine.helpers import ROOT, all_gone, script, started, wait_until, write
+from tests.experiments.evoked.scenes import as_raw, make_scene
 
 pytestmark = pytest.mark.usefixtures("own_registries")
 
@@ -29,7 +33,7 @@ PLUGIN = """
     import numpy as np
     from eegbench import Estimate, inverse_method
 
-    @inverse_method("jitter")
+    @inverse_method("jitter", cache=True)
     def jitter(problem, rng, *, spread: float = 0.1):
         time.sleep(0.005)
         back = problem.gain.T @ problem.data
@@ -211,3 +215,33 @@ def test_dask_gives_joblibs_tables_though_a_worker_is_killed(config, tmp_path, m
     assert (spread.computed, spread.failures) == (local.computed, [])
     assert cells_at_the_kill[0] < len(cells_in(cache))
     assert_same_tables(local.folder, spread.folder)
+
+
+def test_a_report_is_drawn_again_with_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
+    results = eegbench.simulate(sources={"cases": 1}, inverse_crime=True, out=tmp_path / "out")
+    (report := results.folder / "report.html").unlink()
+    monkeypatch.setenv("EEGBENCH_CACHE", str(write(tmp_path / "a file", "") / "cache"))
+
+    assert CliRunner().invoke(main, ["report", str(results.folder)]).exit_code == 0
+    assert report.is_file()
+
+
+def test_a_cache_that_fills_during_a_group_ends_the_run(tmp_path, monkeypatch):
+    scene, save, written = make_scene(), store._save, []
+    for person in range(3):
+        raw = as_raw(scene.signal + np.roll(scene.noise, 437 * person, axis=1))
+        raw.save(tmp_path / f"p{person}_raw.fif", verbose="error")
+
+    def until_full(path, key, values, log):
+        if "sources" in values and len(written) > 1:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written.extend({"sources"} & values.keys())
+        save(path, key, values, log)
+
+    monkeypatch.setattr(store, "_save", until_full)
+    flags = ["--event", "go", "--latency", "0.2", "--method", "mn", "--out", str(tmp_path / "out")]
+    result = CliRunner().invoke(main, ["invert", *map(str, tmp_path.glob("*.fif")), *flags])
+
+    assert result.exit_code == 2
+    assert "Cannot write to the cache" in result.output
+    assert not (tmp_path / "out").exists()

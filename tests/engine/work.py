@@ -17,10 +17,6 @@ def square(x):
     return {"y": x * x}
 
 
-def process(x):
-    return {"id": os.getpid()}
-
-
 def total(data, offset=0):
     return {"total": data.sum() + offset, "writeable": data.flags.writeable, "pid": os.getpid()}
 
@@ -79,15 +75,14 @@ def in_two_processes():
 
 def die_while_replying():
     """Killed with the reply half sent."""
-    from multiprocessing.connection import Connection
+    import pickle
 
-    def send_half(self, content):
-        if len(content) > 100_000:
-            os.write(self.fileno(), content[:1000])
-            os.kill(os.getpid(), signal.SIGKILL)
-        os.write(self.fileno(), content)
+    def send_half(message, pipe, protocol):
+        pipe.write(pickle.dumps(message, protocol)[:100_000])
+        pipe.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
 
-    Connection._send = send_half
+    pickle.dump = send_half
     return {"data": np.ones(100_000)}
 
 

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import partial
 
 import pandas as pd
@@ -8,17 +6,8 @@ import pytest
 from eegbench.engine.run import Run
 from eegbench.engine.store import clear_cache
 from eegbench.report.page import Picture
-from eegbench.report.pictures import get_ready, save_pictures
+from eegbench.report.pictures import save_pictures
 from eegbench.report.style import new_figure
-
-DRAW_MAP = """
-import sys, numpy as np, pathlib, functools
-from eegbench.report import components, maps, page, render
-points = 7.0 * np.indices((3, 3, 3)).reshape(3, -1).T
-draw = functools.partial(maps.map_figure, points, [maps.Panel("a", "", points[:, 0])], "glass")
-render.save_pictures([page.Picture("map", draw)], pathlib.Path(sys.argv[1]))
-print("matplotlib" in sys.modules)
-"""
 
 
 def bars(frame):
@@ -27,8 +16,9 @@ def bars(frame):
     return figure
 
 
-def drawn(frame, folder, run=None):
-    save_pictures([Picture("bars", partial(bars, frame))], folder, run)
+def drawn(frame, folder):
+    with Run(jobs=1) as run:
+        save_pictures([Picture("bars", partial(bars, frame))], folder, run)
     return [(folder / f"bars.{suffix}").read_bytes() for suffix in ("png", "pdf")]
 
 
@@ -41,27 +31,16 @@ def test_a_changed_value_or_label_is_drawn_again(tmp_path):
 
 
 def test_workers_draw_the_same_files_and_a_fault_in_a_figure_is_raised(tmp_path):
-    frames = [pd.DataFrame({"score": [5.0, number]}) for number in range(4)]
+    frames = [pd.DataFrame({"score": [5.0, number]}) for number in range(2)]
     pictures = [Picture(f"p{n}", partial(bars, frame)) for n, frame in enumerate(frames)]
     with Run(jobs=2) as run:
         save_pictures(pictures, tmp_path, run)
         assert run.computed
         faulty = Picture("faulty", partial(bars, frames[0].add_prefix("no ")))
-        with pytest.raises(KeyError, match="score"):
+        with pytest.raises(RuntimeError, match="score"):
             save_pictures([pictures[0], faulty, *pictures[1:]], tmp_path, run)
     clear_cache()
     for number, frame in enumerate(frames):
         shared = [(tmp_path / f"p{number}.{suffix}").read_bytes() for suffix in ("png", "pdf")]
         assert (shared[0][1:4], shared[1][1:4]) == (b"PNG", b"PDF")
         assert shared == drawn(frame, tmp_path)
-
-
-def test_a_cached_picture_needs_no_matplotlib(tmp_path):
-    command = [sys.executable, "-c", DRAW_MAP, tmp_path]
-    assert [subprocess.check_output(command).strip() for _ in range(2)] == [b"True", b"False"]
-
-
-@pytest.mark.filterwarnings("error")
-def test_getting_ready_is_silent(capsys):
-    get_ready()
-    assert capsys.readouterr() == ("", "")

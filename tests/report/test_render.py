@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from eegbench.engine.run import Run
 from eegbench.report import render
 from eegbench.report.markup import latex_table, markdown
 from eegbench.report.page import Bullets, Page, Picture, Section, Table, Text
-from eegbench.report.render import write_report
 from eegbench.report.style import new_figure
 from tests.report.browser import ask
 
@@ -18,6 +18,11 @@ TABLE = Table(
     "50% & more",
     marked={(2, "score")},
 )
+
+
+def write_report(page, folder):
+    with Run(jobs=1) as run:
+        render.write_report(page, folder, run)
 
 
 def draw():

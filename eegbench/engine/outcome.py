@@ -1,4 +1,4 @@
-"""What a cell, one cached and isolated call, gives back."""
+"""What one cached and isolated call gives back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,12 +15,12 @@ _SCALARS = (bool, int, float, str)
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """How a cell ended.
+    """How a call ended.
 
     values: what its function returned; empty unless the status is `ok`. Large arrays are
         read-only memory maps.
     message: the reason for any other status, on one line.
-    log: what the cell wrote to standard output and error, with the traceback if it failed.
+    log: what the call wrote to standard output and error, with the traceback if it failed.
     """
 
     label: str
@@ -38,7 +38,7 @@ class Outcome:
 def plain_values(result: Any) -> Values:
     """Python scalars and C-ordered arrays by name, so that fresh and cached values are alike."""
     if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
-        raise TypeError(f"A cell must return a dict by name, not {type(result).__name__}.")
+        raise TypeError(f"A call must return a dict by name, not {type(result).__name__}.")
     return {str(name): _plain(name, value) for name, value in result.items()}
 
 
