@@ -1,6 +1,6 @@
 """Configs and result folders that earlier versions stored, brought into today's form.
 
-No other module knows what an earlier version wrote. The stored files are never changed.
+The stored files are never changed. A table that an earlier version did not compute stays absent.
 """
 
 import json

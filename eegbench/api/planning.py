@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from eegbench.api.lineup import by_name, refuse_idle_rule, resolved_methods, wit
 from eegbench.api.migration import migrated_config
 from eegbench.api.overrides import overridden
 from eegbench.api.plugins import load_plugins
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError
 from eegbench.core.folders import expanded
 from eegbench.core.registry import Registry, decompositions, inverse_methods
 from eegbench.core.schema import canonical_key, validate
@@ -22,7 +21,6 @@ Command = Literal["simulate", "invert", "rank-ica"]
 
 # These say where a run takes place, and change none of its numbers.
 _PLACE_KEYS = {"out", "jobs", "scheduler"}
-_SLIP = 0.85  # The likeness of two spellings, by difflib.
 
 
 @dataclass(frozen=True)
@@ -228,15 +226,10 @@ def _experiment(command: Command, settings: Mapping[str, Any]) -> Experiment:
 
 
 def _refuse_foreign_keys(experiment: Experiment, keys: Iterable[str]) -> None:
-    """A key of another experiment is no typo, and the nearest spelling would mislead.
-
-    A slip of a letter or so is refused at once, without loading the other experiments.
-    """
+    """A key of another experiment is no typo, and the nearest spelling would mislead."""
     for typed in keys:
         if (key := canonical_key(typed)) in experiment.keys:
             continue
-        if get_close_matches(key, experiment.keys, cutoff=_SLIP):
-            raise InputError(f"{typed}: {unknown('key', str(typed), experiment.keys)}")
         if homes := [it.usage for it in EXPERIMENTS if it is not SIMULATE and key in it.keys]:
             raise InputError(
                 f"{key}: This is a key of {homes[0]}, not of {experiment.usage}. "

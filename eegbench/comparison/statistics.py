@@ -11,6 +11,7 @@ from math import erfc, sqrt
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from eegbench.core.records import Array
 
@@ -156,8 +157,6 @@ def _bootstrap(values: Array) -> Array:
 
 
 def _percentiles(values: Array) -> Array:
-    from scipy import stats
-
     n = len(values)
 
     def means(drawn: Array, axis: int) -> Array:

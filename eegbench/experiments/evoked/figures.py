@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.experiments.evoked.results import (
@@ -21,17 +22,13 @@ from eegbench.report.maps import Panel, map_figure
 from eegbench.report.scalp import draw_maps
 from eegbench.report.style import BLACK, BLUE, COLOURS, GREY, ORANGE, PAGE_INCHES, RED, new_figure
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 SHOWN_SHARE = 0.8
 """Of a location's height, where its picture's colours start: smooth maps fill the head below."""
 
-Drawing = Callable[[], "Figure"]
+Drawing = Callable[[], Figure]
 
 
-def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | None) -> "Figure":
+def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | None) -> Figure:
     """Every channel's average over time, and the map that was inverted. peaks: latencies.csv."""
     figure = new_figure(height=2.3)
     course, scalp = figure.subplots(1, 2, width_ratios=[2.4, 1])
@@ -53,7 +50,7 @@ def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | N
     return figure
 
 
-def regions_figure(facts: Facts, courses: pd.DataFrame) -> "Figure":
+def regions_figure(facts: Facts, courses: pd.DataFrame) -> Figure:
     """A panel for each region and a line for each condition, within `low` and `high` if given."""
     regions = courses.groupby("region", sort=False)
     figure = new_figure(PAGE_INCHES, 1.9)
@@ -140,7 +137,7 @@ def members_drawing(results: EvokedResults, places_mm: Array) -> Drawing:
     return partial(map_figure, results.points_mm, [panel], "glass")
 
 
-def _shade(axes: "Axes", span_s: list[float] | None, sfreq: float, colour: str, label: str) -> None:
+def _shade(axes: Axes, span_s: list[float] | None, sfreq: float, colour: str, label: str) -> None:
     if span_s:
         start, stop = 1e3 * (np.array(span_s) + np.array([-0.5, 0.5]) / sfreq)
         axes.axvspan(start, stop, color=colour, alpha=0.25, linewidth=0.5, label=label)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
+from scipy.special import chdtri
 
 from eegbench.core.records import Array, Problem
 from eegbench.core.seeds import derive_seed, generator
@@ -70,8 +71,6 @@ def _too_few_dipoles(problem: Problem, real: Inversion) -> bool:
     Such a fit merges many sources into a deep one that is none of them. A rehearsal cannot show
     that, since its cases do have few sources.
     """
-    from scipy.special import chdtri
-
     assert real.maps
     points = np.flatnonzero(real.maps.strength)
     # Each dipole has used three numbers for its place, and more for its moment.

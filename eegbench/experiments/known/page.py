@@ -2,10 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from eegbench.comparison.criteria import read_criteria
 from eegbench.comparison.standings import BEST, TIE, UNRANKED, too_few
@@ -17,9 +18,6 @@ from eegbench.report.methods import methods_section
 from eegbench.report.page import Page, Picture, Section, Table
 from eegbench.report.style import COLOURS, COLUMN_INCHES, GREY, MARKERS, new_figure
 from eegbench.report.words import count, in_prose
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SEIZURES = (
     "The data are six seizures of two patients, 75 channels for one second each, with their "
@@ -101,7 +99,7 @@ def _verdict(board: pd.DataFrame, n_subjects: int, unit: str) -> str:
     return f"{first} leads with {lowest:.1f} mm{tied}."
 
 
-def _errors_figure(errors: pd.DataFrame, subjects: pd.Series, chance_mm: float) -> "Figure":
+def _errors_figure(errors: pd.DataFrame, subjects: pd.Series, chance_mm: float) -> Figure:
     """errors: methods by cases."""
     figure = new_figure(COLUMN_INCHES, 0.9 + 0.2 * len(errors))
     axes = figure.subplots()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
 
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.standings import BEST, TIE, UNTESTED
@@ -25,10 +28,6 @@ from eegbench.report.style import (
     PAGE_INCHES,
     new_figure,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 FACTORS = {
     "snr": "SNR",
@@ -84,9 +83,6 @@ def verdict_figure(
     tests: pd.DataFrame, ranking: Sequence[str], measures: Sequence[Criterion]
 ) -> Figure:
     """Whether the row's method beats the column's."""
-    from matplotlib.colors import ListedColormap
-    from matplotlib.patches import Patch
-
     side = min(PAGE_INCHES / len(measures), 1.3 + 0.2 * len(ranking))
     figure = new_figure(max(side * len(measures), COLUMN_INCHES), side + 0.5)
     colours = ListedColormap([ORANGE, "0.88", BLUE])
@@ -114,8 +110,6 @@ def verdict_figure(
 
 def strata_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criterion) -> Figure:
     """Each method's mean in each part of the cases, with the leader and its ties marked."""
-    from matplotlib.patches import Rectangle
-
     strata = strata[strata["measure"] == measure.name]
     methods = [method for method in methods if method in set(strata["method"])]
     factors = list(strata.groupby("factor", sort=False))

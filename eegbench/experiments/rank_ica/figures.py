@@ -5,10 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from scipy.cluster import hierarchy
+from scipy.cluster.hierarchy import linkage
 
 from eegbench.core.records import Array
 from eegbench.core.tables import read_csv
@@ -20,10 +24,6 @@ from eegbench.report.components import Sheet, sheet_pictures
 from eegbench.report.page import Picture
 from eegbench.report.scalp import draw_dipoles, draw_maps
 from eegbench.report.words import in_prose
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_METHODS = 32
 _ON_A_SHEET = {
@@ -194,8 +194,6 @@ def labelled_points(ax: Axes, points: pd.DataFrame, colours: Sequence[str]) -> N
 
 
 def average_linkage(distances: pd.DataFrame) -> Array:
-    from scipy.cluster.hierarchy import linkage
-
     return linkage(distances.to_numpy()[np.triu_indices(len(distances), 1)], "average")
 
 
@@ -212,9 +210,6 @@ def cluster_tree(
 
 
 def _tree(distances: pd.DataFrame, colours: Sequence[str], title: str) -> Figure:
-    from matplotlib.collections import LineCollection
-    from scipy.cluster import hierarchy
-
     figure = style.new_figure(_width(distances.index), 0.8 + 0.14 * len(distances))
     ax = figure.subplots()
     tree = hierarchy.dendrogram(average_linkage(distances), no_plot=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.signal import welch
 
 from eegbench.core.checks import BrokenContract
 from eegbench.core.records import Array, Recording, Unmixing
@@ -121,8 +122,6 @@ def spectra(unmixing: Array, recording: Recording) -> tuple[Array, Array]:
 
     Averages windows of one second, each within a segment, spread over the recording.
     """
-    from scipy.signal import welch
-
     sfreq, segments = recording.sfreq, recording.segments
     length = max(2, min(round(sfreq), int(np.diff(segments).max())))
     starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in segments])

@@ -1,10 +1,10 @@
 """Figure 2: the methods as points, placed by their Amari distances."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Recording
 from eegbench.experiments.rank_ica.figures import labelled_points
@@ -13,9 +13,6 @@ from eegbench.ica.methods.infomax import infomax
 from eegbench.papers.delorme2007.families import CONTROLS, INSTANTANEOUS, TIME_DELAY
 from eegbench.report import style
 from eegbench.report.page import Picture
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 COLOUR_KEY = " Blue: instantaneous ICA. Red: time-delay methods. Grey: controls. Black: any other."
 _FAMILY_COLOURS = {
@@ -54,7 +51,7 @@ def projection(ranking: Ranking, distances: pd.DataFrame, name: str, caption: st
     return [Picture(name, draw, ranking.caption(caption + COLOUR_KEY))]
 
 
-def _planes(distances: pd.DataFrame, colours: list[str], title: str) -> "Figure":
+def _planes(distances: pd.DataFrame, colours: list[str], title: str) -> Figure:
     points = projected(distances)
     figure = style.new_figure(height=3.9, layout=False)
     for left, other in ((0.08, 1), (0.58, 2)):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.inverse.source_maps import SourceMap
@@ -14,9 +15,6 @@ from eegbench.papers.vega2008.lineup import PAPER_SHARE
 from eegbench.papers.vega2008.published import MEASURES, NAMES
 from eegbench.report import brain, style
 from eegbench.report.style import BLACK, COLOURS, GREY, PAGE_INCHES, new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _TITLES = {"en": "EN (position)", "bn": "BN (extent)", "vn": "VN (strength)"}
 # Circles for quadratic penalties, triangles for l1, and other shapes for the rest.
