@@ -128,7 +128,8 @@ def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
 
 
 def _scores(folder: Path, name: str) -> pd.DataFrame:
-    return read_table(folder, name).fillna(dict.fromkeys(("region", "factor", "level", "edge"), ""))
+    blanks = dict.fromkeys(("region", "factor", "level", "edge"), "")
+    return read_table(folder, name).astype(dict.fromkeys(blanks, object)).fillna(blanks)
 
 
 def _further(measures: Collection[str]) -> list[str]:
