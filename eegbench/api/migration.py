@@ -19,6 +19,8 @@ from eegbench.core.registry import decompositions, inverse_methods, localisation
 from eegbench.core.schema import canonical_key
 from eegbench.core.tables import read_csv, write_csv
 from eegbench.experiments.config import method_facts
+from eegbench.experiments.localise.conclusions import counted_scores, read_table, verdict_of
+from eegbench.experiments.rank_ica.stored import IcaVerdict, read_ranking
 from eegbench.report.words import in_prose
 
 _ICA_MEASURES_OF_0_1 = {
@@ -77,8 +79,6 @@ def migrated_folder(folder: Path) -> Iterator[Path]:
 
 
 def _complete_ranking(folder: Path) -> None:
-    from eegbench.experiments.rank_ica.stored import IcaVerdict, read_ranking
-
     write_criteria([Criterion(*it) for it in _ICA_MEASURES_OF_0_1.items()], folder)
     recordings = read_csv(folder / "recordings.csv")
     write_csv(recordings.assign(person=recordings["recording"]), folder / "recordings.csv")
@@ -92,8 +92,6 @@ def _complete_ranking(folder: Path) -> None:
 
 
 def _complete_inversion(folder: Path, measure: str, methods: list[MethodFacts]) -> None:
-    from eegbench.experiments.localise.conclusions import counted_scores, read_table, verdict_of
-
     board = read_table(folder, "leaderboard")
     criteria = criteria_of(it for it in localisation_measures.values() if it.name in board)
     write_criteria(criteria.values(), folder)

@@ -1,6 +1,5 @@
 """Timing that leaves out one-off costs: imports, and Numba's compiling or loading of kernels."""
 
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -68,15 +67,11 @@ def _resume() -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Stop the clocks, and the collector, which would take a fifth of the time and find little."""
+    """Stop the clocks meanwhile."""
     _pause()
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         yield
     finally:
-        if collecting:
-            gc.enable()
         if _clocks.depth == 1:
             _watch_numba_once_loaded()
         _resume()

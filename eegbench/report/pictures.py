@@ -3,17 +3,14 @@
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.engine.run import Run
 from eegbench.report.page import Picture
 from eegbench.report.style import house_style
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # For the images within a PDF; lines and text are vectors.
 _PRINT_DPI = 300
@@ -32,7 +29,7 @@ def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run) -> None:
     list(run.each(save, pictures, "Drawing" * (len(pictures) > 8)))
 
 
-def _files(draw: Callable[[], "Figure"], dpi: int) -> dict[str, Array]:
+def _files(draw: Callable[[], Figure], dpi: int) -> dict[str, Array]:
     png, pdf = io.BytesIO(), io.BytesIO()
     with house_style():
         figure = draw()
