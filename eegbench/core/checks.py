@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eegbench.core.records import Array, Estimate, Problem, Recording, Unmixing
+from eegbench.core.records import Array, Estimate, Place, Problem, Recording, Unmixing
 
 
 class BrokenContract(Exception):
@@ -27,6 +27,7 @@ def checked_estimate(result: Any, problem: Problem) -> Estimate:
         sources=_checked_array(result.sources, shape, "sources"),
         weights=tuple(_number(weight, "weights") for weight in np.ravel(result.weights)),
         converged=bool(_number(result.converged, "converged")),
+        places=_checked_places(result.places),
         **numbers,
     )
 
@@ -45,6 +46,27 @@ def checked_unmixing(result: Any, recording: Recording) -> Unmixing:
     return replace(result, matrix=matrix, converged=bool(_number(result.converged, "converged")))
 
 
+def _checked_places(given: Any) -> tuple[Place, ...]:
+    try:
+        places = [Place(*entry) for entry in given]
+    except TypeError:
+        raise BrokenContract("`places` must list a `(position_mm, radius_mm)` a source.") from None
+    for place in places:
+        if _checked_array(place.radius_mm, (), "place's radius") < 0:
+            raise BrokenContract(f"A place's radius cannot be negative, as {place.radius_mm} is.")
+        if not 0 <= (_number(place.stability, "stability") or 0) <= 1:
+            raise BrokenContract(f"`stability` must be a probability, not {place.stability}.")
+    return tuple(
+        Place(
+            _checked_array(place.position_mm, (3,), "place's position"),
+            float(place.radius_mm),
+            _number(place.stability, "stability"),
+            _number(place.pair, "pair"),
+        )
+        for place in places
+    )
+
+
 def _number(value: Any, name: str) -> Any:
     """A Python number or None, since anything else would break the tables of every method."""
     if value is None:
@@ -55,7 +77,7 @@ def _number(value: Any, name: str) -> Any:
     return array.item()
 
 
-def _checked_array(values: Any, shape: tuple[int, int], name: str) -> Array:
+def _checked_array(values: Any, shape: tuple[int, ...], name: str) -> Array:
     array = np.asarray(values)
     if array.dtype.kind not in "fiu":
         raise BrokenContract(f"The {name} must hold real numbers, not {array.dtype}.")

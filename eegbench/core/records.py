@@ -1,7 +1,7 @@
 """What a method receives and what it returns."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,6 +95,12 @@ class Problem:
         The time of each column, if they are samples in time. Only a temporal method gets those.
     baseline : ndarray, shape (n_sensors, n_samples), or None
         Samples of noise alone. They come only with `times_s`, and only if the data have some.
+    hidden_gain : ndarray, shape (n_removed, n_points * n_orient), or None
+        The lead field in the directions that removed components or projectors hide from the data.
+        Stacked under `gain`, it gives the lead field from before that projection.
+    noise_share : ndarray, shape (n_sensors, n_sensors), or None
+        The covariance of the noise alone, over `noise_variance`. What it lacks of the identity is
+        the allowance for the head model's error. None stands for the identity.
     """
 
     gain: Array
@@ -109,9 +115,32 @@ class Problem:
     projection: Array | None = None
     times_s: Array | None = None
     baseline: Array | None = None
+    hidden_gain: Array | None = None
+    noise_share: Array | None = None
 
     def __post_init__(self) -> None:
         _lock_arrays(self)
+
+
+class Place(NamedTuple):
+    """Where a method finds one source. A plain `(position_mm, radius_mm)` serves as well.
+
+    Attributes
+    ----------
+    position_mm : ndarray, shape (3,)
+        It need not be a point of the grid.
+    radius_mm : float
+        The source lies within this distance of the position 9 times in 10.
+    stability : float or None
+        The probability of a source within 20 mm of the position.
+    pair : int or None
+        A number that the two sides of a mirrored source share.
+    """
+
+    position_mm: Array
+    radius_mm: float
+    stability: float | None = None
+    pair: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +163,9 @@ class Estimate:
         The end of the searched range at which `lam` lies, if it lies at one.
     converged : bool
         False if the method stopped at its limit of iterations.
+    places : tuple of Place
+        Each source's position and 90% radius, strongest first, for a method that knows its own
+        uncertainty. On a recording they are listed in place of the map's peaks.
     """
 
     sources: Array
@@ -144,6 +176,7 @@ class Estimate:
     gap: float | None = None
     edge: Literal["", "lowest", "highest"] = ""
     converged: bool = True
+    places: tuple[Place, ...] = ()
 
 
 @dataclass(frozen=True)
