@@ -5,8 +5,10 @@ BIN := $(VENV)/bin
 
 .PHONY: test lint docs benchmark reproduce-paper
 
-# One BLAS thread each, since the test processes already fill the cores.
+# One BLAS thread each, since the test processes already fill the cores. Their many
+# workers would each compile the package again where Python is told to write no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q eegbench
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/.installed

@@ -90,9 +90,11 @@ def rows_of(table, method):
     return read_csv(Path(f"results/{table}.csv")).set_index("method").loc[[method]]
 
 
-@pytest.mark.parametrize("page", ["extending.md", "0.2.0/extending.md"])
-def test_the_released_page_on_extending_still_works(page):
-    follow(ROOT / "tests/released" / page)
+@pytest.mark.parametrize("language", ["python", "sh", "yaml"])
+def test_the_released_examples_of_extending_are_among_those_that_run(language):
+    released = blocks(ROOT / "tests/released/0.2.0/extending.md", language)
+    assert released
+    assert set(released) <= set(blocks(EXTENDING, language))
 
 
 def test_a_researcher_can_follow_the_page_on_extending():

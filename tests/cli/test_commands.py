@@ -114,7 +114,7 @@ def test_the_shell_completes_the_commands_own_methods():
 def test_cache_info_and_clear(tmp_path):
     own = {"EEGBENCH_CACHE": str(tmp_path / "cache")}
     assert eegbench("simulate", **own).exit_code == 0
-    assert ": 0 cells" not in eegbench("cache info", **own).stdout
+    assert ": 0 results" not in eegbench("cache info", **own).stdout
     assert eegbench("cache clear", **own).exit_code == 0
-    assert ": 0 cells" in eegbench("cache info", **own).stdout
+    assert ": 0 results" in eegbench("cache info", **own).stdout
     assert (tmp_path / "results/simulate/simulation.h5").is_file()
