@@ -16,6 +16,7 @@ from benchmarks.harness import Row, cpu_seconds
 from eegbench.core.records import Array, Recording
 from eegbench.core.registry import decompositions
 from eegbench.ica.methods import amica
+from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import random_rotation, sphering
 from eegbench.simulation.subjects import simulate_subject
 from eegbench.testing.examples import small_recording
@@ -43,6 +44,7 @@ def _picard(name: str, data: Array, starts: int, cap: int) -> Row:
     white, ours, theirs, excess = sphere @ data, 0.0, 0.0, []
     for seed in range(starts):
         start = random_rotation(len(data), np.random.default_rng(seed))
+        start = subgaussian_start(start, sphere, data) if ortho else start
         peer = partial(picard, white, ortho=ortho, whiten=False, w_init=start, max_iter=cap)
         with warnings.catch_warnings(action="ignore"):
             seconds, (_, matrix, _) = cpu_seconds(peer)

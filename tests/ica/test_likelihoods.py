@@ -8,6 +8,7 @@ from eegbench.core.records import Recording
 from eegbench.ica.methods import amica
 from eegbench.ica.numerics import mixtures
 from eegbench.ica.numerics.blocks import Blocks
+from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import random_rotation, sphering
 from eegbench.testing.examples import small_recording
 from tests.ica.mixtures import distance, fit, mixture
@@ -37,6 +38,7 @@ def test_picard_takes_python_picards_steps_to_its_solution(name, density, extend
 
     recording, _ = short("varied")
     sphere, start = sphering(recording.data), random_rotation(5, np.random.default_rng(0))
+    start = subgaussian_start(start, sphere, recording.data) if extended else start
     options = {"ortho": name == "picard-o", "fun": density, "extended": extended}
     theirs = picard(sphere @ recording.data, whiten=False, w_init=start, max_iter=steps, **options)
 

@@ -12,6 +12,7 @@ from eegbench.core.registry import decomposition
 from eegbench.engine.kernels import kernel
 from eegbench.ica.numerics.nonlinearities import FAST_MATH, tanh
 from eegbench.ica.numerics.products import aligned, gather_rows, multiply, padded, prefetch_rows
+from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import sphering, stretches
 
 _INFOMAX = (
@@ -76,7 +77,8 @@ def extended_infomax(
 
     The switch follows the sign of the kurtosis of `kurtosis_samples` random samples, estimated
     at first every `kurtosis_interval` blocks, then less and less often. The default learning
-    rate is 0.00065 / ln n_channels. The other parameters are those of infomax.
+    rate is 0.00065 / ln n_channels. The other parameters are those of infomax. Unlike runica, it
+    starts with an output on each clearly sub-Gaussian source, such as mains hum.
     """
     n = len(recording.data)
     rate = learning_rate or 0.00065 / math.log(max(n, 2))
@@ -135,7 +137,10 @@ def _train(
     n, n_times = recording.data.shape
     block = min(block or math.ceil(min(5 * math.log(n_times), 0.3 * n_times)), n_times)
     tolerance = tolerance or (1e-7 if n > 32 else 1e-6)
-    sphere = 2 * sphering(recording.data)
+    sphere = sphering(recording.data)
+    if new_signs:
+        sphere = subgaussian_start(np.eye(n), sphere, recording.data) @ sphere
+    sphere = 2 * sphere
     samples = _sample_rows(sphere, recording.data)
 
     for _ in range(_MOST_RESTARTS):

@@ -18,6 +18,7 @@ from eegbench.ica.numerics.nonlinearities import (
     quartic_density,
 )
 from eegbench.ica.numerics.products import add_products
+from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import random_rotation, sphering
 
 _PICARD = (
@@ -50,7 +51,8 @@ def picard(
     """Maximum likelihood by preconditioned L-BFGS, with the defaults of python-picard.
 
     Separates super-Gaussian sources, and with `extended` sub-Gaussian ones too. It starts at a
-    random rotation and stops when no entry of the relative gradient exceeds `tolerance`.
+    random rotation and stops when no entry of the relative gradient exceeds `tolerance`. With
+    `extended`, each clearly sub-Gaussian source has an output from the start.
     """
     return _fit(recording, rng, False, density, extended, tolerance, max_iterations)
 
@@ -129,7 +131,10 @@ def _fit(
 ) -> Unmixing:
     sphere = sphering(recording.data)
     model = _Model(Blocks(sphere, recording.data), _DENSITIES[density], orthogonal, extended)
-    point, done = _PicardPoint(model, random_rotation(len(sphere), rng)), 0
+    start = random_rotation(len(sphere), rng)
+    if extended:
+        start = subgaussian_start(start, sphere, recording.data)
+    point, done = _PicardPoint(model, start), 0
     path = descend(point, _MEMORY)
     while (size := np.abs(point.gradient).max()) >= tolerance and done < max_iterations:
         single = model.dtype is np.float32
