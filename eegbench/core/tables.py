@@ -7,6 +7,8 @@ from typing import Any, BinaryIO
 import pandas as pd
 from packaging.version import Version
 
+from eegbench.core.privacy import without_folders
+
 # A spreadsheet runs a cell that starts with one of the first six. The apostrophe that stops it
 # is guarded too, so that reading can always take one off.
 _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -29,6 +31,8 @@ _NAME_COLUMNS = (
 
 def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
     """Write the columns of `frame`, without its index. Missing values are empty cells."""
+    if "message" in frame:
+        frame = frame.assign(message=frame["message"].map(without_folders))
     _map_text(frame, _guard).to_csv(path, index=False, lineterminator="\n")
 
 

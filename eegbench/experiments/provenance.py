@@ -2,10 +2,12 @@
 
 import json
 import platform
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from eegbench.core.privacy import without_folders
 from eegbench.core.records import MethodFacts, Note
 from eegbench.engine.installation import versions
 from eegbench.engine.outcome import Outcome
@@ -29,7 +31,7 @@ class Failure:
 class Provenance:
     """Filled in by an experiment as it runs. Any failure makes the exit status 1.
 
-    inputs: the SHA-256 of each file read, by path.
+    inputs: the SHA-256 of each file read, by path. It is stored by name alone.
     plugins: the SHA-256 of each of the user's modules, by name.
     seeds: each seed that was derived from the run's, by what it seeds.
     methods: those of the config, unless the experiment lists others.
@@ -49,9 +51,19 @@ def write_provenance(provenance: Provenance, seed: int, cells: dict[str, int], p
         "platform": platform.platform(),
         "seed": seed,
         "cells": cells,
-        **asdict(provenance),
+        **without_folders(asdict(provenance)),
+        "inputs": _by_name(provenance.inputs),
     }
     path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def _by_name(checksums: dict[str, str]) -> dict[str, str]:
+    """Files of one name from several folders are `a.edf`, `a.edf (2)`, and so on."""
+    named, seen = {}, Counter[str]()
+    for path, checksum in checksums.items():
+        seen[name := Path(path).name] += 1
+        named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = checksum
+    return named
 
 
 def read_provenance(folder: Path) -> Provenance:

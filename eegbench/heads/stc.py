@@ -32,6 +32,7 @@ class MapSpace:
 
     def write_source_space(self, folder: Path) -> None:
         if self.spaces is not None:
+            self.spaces.info = {}  # MNE keeps the working folder and the command line here.
             self.spaces.save(folder / "grid-src.fif", verbose="error")
 
     def write_volume(self, path: Path, values: Array, description: str) -> None:
