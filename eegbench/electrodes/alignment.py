@@ -1,12 +1,14 @@
 """From positions in any frame and unit to a cap that sits on the template head."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import RBFInterpolator
 from scipy.linalg import orthogonal_procrustes
+from scipy.spatial import ConvexHull
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
@@ -40,6 +42,9 @@ _FEWEST_WITH_NECK = 24
 _MISPLACED_DEGREES = 22.0
 _SAME_SHAPE_DEGREES = 8.0
 _TURNED_DEGREES = 30.0  # The usual head frames differ by a tilt of up to 20°.
+# In units of the distance between the ears: how far the nasion lies from their line, and how much
+# nearer it may be to one of them.
+_NASION_AHEAD, _NASION_ASIDE = (0.35, 1.1), 0.11
 
 
 def align(layout: Layout, subject: str) -> tuple[Cap, list[Note]]:
@@ -58,6 +63,8 @@ def align(layout: Layout, subject: str) -> tuple[Cap, list[Note]]:
     if turn is None:
         turn = _turn_by_numbered_cap(layout.names, own)
     if turn is None:
+        layout, doubt = _with_credible_landmarks(layout, own)
+        notes += [Note(subject, doubt, "warning")] if doubt else []
         turn = _turn_by_landmarks(layout)
     if turn is None:
         _check_axes(own)
@@ -214,21 +221,55 @@ def _landmark_axes(landmarks: dict[str, Array]) -> Array:
     return np.array([right, np.cross(up, right), up])
 
 
-def _turn_by_landmarks(layout: Layout) -> Array | None:
+def _has_landmarks(layout: Layout) -> bool:
     marks = layout.landmarks
-    if len(marks) < 3 or np.linalg.matrix_rank(np.diff(list(marks.values()), axis=0)) < 2:
-        return None
+    if len(marks) < 3 or not np.ptp(list(marks.values()), axis=0).any():
+        return False
     # Where it has none, MNE makes up landmarks on the axes, all at one distance.
     made_up = marks["rpa"][0] * np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0]])
-    if np.allclose([marks["rpa"], marks["lpa"], marks["nasion"]], made_up, atol=1e-7):
+    return not np.allclose([marks["rpa"], marks["lpa"], marks["nasion"]], made_up, atol=1e-7)
+
+
+def _with_credible_landmarks(layout: Layout, directions: Array) -> tuple[Layout, str]:
+    """The layout with landmarks that fit its cap, or with none; and a warning if they changed."""
+    if not _has_landmarks(layout):
+        return layout, ""
+    nasion, lpa, rpa = (layout.landmarks[key] for key in ("nasion", "lpa", "rpa"))
+    width, left, right = np.linalg.norm([rpa - lpa, nasion - lpa, nasion - rpa], axis=1)
+    up = np.cross(rpa - lpa, nasion - lpa)
+    least, most = width**2 * np.array(_NASION_AHEAD)
+    if least < np.linalg.norm(up) < most and abs(left - right) < _NASION_ASIDE * width:
+        if _is_upright(directions, up):
+            return layout, ""
+        if _is_upright(directions, -up):
+            # Digitisers' axes are right-handed, so the slip is more likely the operator's.
+            return replace(layout, landmarks={"nasion": nasion, "lpa": rpa, "rpa": lpa}), (
+                "Left and right are in doubt: either LPA and RPA are swapped, or the axes are "
+                "mirrored. The ears were taken as swapped, and the cap was not mirrored. Check an "
+                "electrode whose side you know, and correct the file."
+            )
+    return replace(layout, landmarks={}), (
+        "The landmarks Nz, LPA and RPA do not lie as a nose and two ears do under this cap, and "
+        "were not used. Check their order and their positions."
+    )
+
+
+def _turn_by_landmarks(layout: Layout) -> Array | None:
+    if not _has_landmarks(layout):
         return None
-    axes = _landmark_axes(marks)
-    if (layout.positions.mean(axis=0) - marks["nasion"]) @ axes[2] < 0:
-        axes[2] *= -1  # The electrodes are above the ears, so the frame is left-handed.
+    axes = _landmark_axes(layout.landmarks)
     centre, radius = fit_sphere(layout.positions)
     if np.linalg.norm(layout.positions - centre, axis=1).std() < 0.005 * radius:
         return axes  # The landmarks of an ideal cap are level. Those of a real head are not.
     return LEVEL @ _landmark_axes(builtin_layout(TEMPLATES[0]).landmarks).T @ axes
+
+
+def _is_upright(directions: Array, up: Array) -> bool:
+    """Whether the cap is open below, for the neck. Most electrodes may lie low all the same."""
+    # Each face of the hull cuts off a part of the sphere that has no electrode.
+    faces = ConvexHull(directions).equations
+    openings, below = np.arccos(-faces[:, 3]), _degrees(faces[:, :3], -up) < 60
+    return bool(openings[below].max(initial=0) > 0.75 * openings.max())
 
 
 def _check_axes(directions: Array) -> None:
@@ -238,8 +279,7 @@ def _check_axes(directions: Array) -> None:
         mirrored = directions * np.where(np.arange(3) == axis, -1, 1)
         return float(np.linalg.norm(directions[:, None] - mirrored, axis=2).min(axis=1).mean())
 
-    upright = _degrees(directions.mean(axis=0), np.array([0.0, 0.0, 1.0])) < 60
-    if not upright or asymmetry(0) > 0.02 + 3 * asymmetry(1):
+    if not _is_upright(directions, np.eye(3)[2]) or asymmetry(0) > 0.02 + 3 * asymmetry(1):
         raise InputError(
             "the cap's orientation is not x right, y front, z up, and it has neither 10-20 names "
             "nor landmarks (Nz, LPA, RPA) to turn it by"

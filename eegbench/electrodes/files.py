@@ -288,32 +288,54 @@ def _in_fif(path: Path) -> dict[str, Any]:
     return dict(montage.get_positions()) if montage else {"ch_pos": {}}
 
 
-def _read_bvef(path: Path) -> Entries:
+def _xml_entries(path: Path, tag: str) -> Iterator[dict[str, str]]:
+    """The fields of each element `tag`. Tags are in lower case, and without their namespace."""
     try:
         root = ElementTree.fromstring(read_text(path).strip())
     except ElementTree.ParseError as error:
         raise InputError(f"{path} is not valid XML ({error}). Export it again.") from None
-    for electrode in root.iter():
-        if electrode.tag.casefold() != "electrode":
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].casefold()
+    for element in root.iter(tag):
+        yield {child.tag: (child.text or "").strip() for child in element}
+
+
+def _xml_numbers(fields: dict[str, str], keys: tuple[str, ...], path: Path) -> Array:
+    name, values = fields.get("name", ""), [number(fields.get(key.lower(), "")) for key in keys]
+    if not name or None in values:
+        raise InputError(
+            f"{path}: electrode {name!r} needs a Name, and numbers for {', '.join(keys)}."
+        )
+    return np.array(values)
+
+
+def _read_captrak(path: Path) -> Entries:
+    for fields in _xml_entries(path, "captrakelectrode"):
+        yield fields.get("name", ""), _xml_numbers(fields, ("X", "Y", "Z"), path)
+
+
+def _read_egi(path: Path) -> Entries:
+    """EGI's `coordinates.xml`. Electrodes and the reference go by number, as in MNE."""
+    for fields in _xml_entries(path, "sensor"):
+        if fields.get("type") in ("0", "1"):
+            fields["name"] = f"EEG {fields.get('number', ''):0>3}"
+        elif not landmark(fields.get("name", "")):
             continue
-        fields = {child.tag.casefold(): (child.text or "").strip() for child in electrode}
-        name = fields.get("name", "")
-        theta, phi, radius = (number(fields.get(key, "")) for key in ("theta", "phi", "radius"))
-        if not name or theta is None or phi is None or radius is None:
-            raise InputError(
-                f"{path}: electrode {name!r} needs a Name, and numbers for Theta, Phi and Radius."
-            )
-        yield name, radius * _from_angles(theta, phi) if radius else _NOWHERE
+        yield fields["name"], _xml_numbers(fields, ("x", "y", "z"), path)
+
+
+def _read_bvef(path: Path) -> Entries:
+    for fields in _xml_entries(path, "electrode"):
+        theta, phi, radius = _xml_numbers(fields, ("Theta", "Phi", "Radius"), path)
+        yield fields["name"], radius * _from_angles(theta, phi) if radius else _NOWHERE
 
 
 _MNE_READERS = {
-    ".bvct": "read_dig_captrak",
     ".csd": "read_custom_montage",
     ".dat": "read_dig_dat",
     ".elp": "read_dig_polhemus_isotrak",
     ".fif": "",
     ".hpts": "read_dig_hpts",
-    ".xml": "read_dig_egi",
 }
 _READERS: dict[str, Callable[[Path], Entries]] = {
     **dict.fromkeys(_MNE_READERS, _through_mne),
@@ -321,4 +343,6 @@ _READERS: dict[str, Callable[[Path], Entries]] = {
     ".elc": _read_elc,
     ".elp": _read_elp,
     ".bvef": _read_bvef,
+    ".bvct": _read_captrak,
+    ".xml": _read_egi,
 }

@@ -23,11 +23,14 @@ _NOT_EEG = re.compile(
     r"|(exg|gsr|eda|erg|plet|ppg|temp|aux|misc|bip|dc|ana|di[ng]?|sti|stim|sync|ttl|mk|acc|chin|leg"
     r"|thor|thorax|chest|abd|abdo|abdomen|hr|ibi|bursts|suppr|audio|mic|photo|diode|light|time|pol"
     r"|sample|packet|cq|etco2|co2|[xyz] dir)(\b|\d|[xyz]$).*"
+    # MEG and its helper channels by maker, optodes, and electrodes within the skull.
+    r"|(meg|mag|grad|m[lrz][cfopt]|[ar]g|c?hpi|hlc|uppt|u[ad][ad]c|sclk|ias|sys|bio|f?nirs|hb[ort]"
+    r"|[si]eeg|ecog|lfp|dbs)(\b|\d).*|.* hb[ort]"
 )
 _LANDMARKS = {
     "nasion": re.compile(r"(spm|fid)?(nasion|nas|nz)|na"),
-    "lpa": re.compile(r"(spm|fid)?(lpa|left(ear|preauricular(point)?)?|lhj)|fidt9"),
-    "rpa": re.compile(r"(spm|fid)?(rpa|right(ear|preauricular(point)?)?|rhj)|fidt10"),
+    "lpa": re.compile(r"(spm|fid)?(lpa|left(ear|p(re|eri)auricular(point)?)?|lhj)|fidt9"),
+    "rpa": re.compile(r"(spm|fid)?(rpa|right(ear|p(re|eri)auricular(point)?)?|rhj)|fidt10"),
 }
 # A site beside the number of its wire: `12 Cz`, `Ch12_Cz`, `E12 (Cz)`, `Cz [12]`.
 _WITH_WIRE = re.compile(
@@ -35,6 +38,7 @@ _WITH_WIRE = re.compile(
 )
 # These suffixes say that the channel is no potential.
 _DERIVED = re.compile(r"(?i).*(csd|lap|scd).*")
+_OPTODES = re.compile(r"(?i)s\d+[ _-]d\d+")  # A source and a detector of light.
 _EAR = re.compile(r"[am][12]")
 _LONGEST_SITE = 7
 
@@ -92,6 +96,8 @@ def without_shared_ends(labels: Sequence[str]) -> list[str]:
 
 def _frames(label: str) -> set[tuple[str, str]]:
     """Each (prefix, suffix) between which the label holds an electrode."""
+    if _OPTODES.match(label):
+        return set()
     cuts = [
         (label[:start], label[start:stop], label[stop:])
         for start in range(len(label))
@@ -113,7 +119,7 @@ def channel_role(label: str) -> Role:
     words = label.casefold().replace("_", " ").strip().removeprefix("eeg ")
     if _EYE.fullmatch(words):
         return "eye"
-    return "other" if _NOT_EEG.fullmatch(words) else "eeg"
+    return "other" if _NOT_EEG.fullmatch(words) or _OPTODES.match(words) else "eeg"
 
 
 def landmark(label: str) -> str | None:

@@ -23,6 +23,7 @@ from eegbench.electrodes.names import channel_role, parse_labels
 IDEAL = builtin_layout("biosemi32")
 NAMES, POSITIONS = IDEAL.names, IDEAL.positions
 ANONYMOUS = tuple(f"K{number}" for number in range(32))
+NUMBERED = Layout(builtin_layout("biosemi128").names, builtin_layout("biosemi128").positions)
 MNE_MONTAGES = Path(mne.channels.__file__).parent / "data" / "montages"
 
 
@@ -61,15 +62,12 @@ def test_a_name_is_standard_only_among_its_like():
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize(
-    "layout",
+    ("layout", "mirror"),
     [
-        Layout(NAMES, POSITIONS),
-        Layout(ANONYMOUS, POSITIONS, IDEAL.landmarks),
-        Layout(builtin_layout("biosemi128").names, builtin_layout("biosemi128").positions),
+        *((it, mirror) for it in (Layout(NAMES, POSITIONS), NUMBERED) for mirror in (False, True)),
+        (Layout(ANONYMOUS, POSITIONS, IDEAL.landmarks), False),
     ],
-    ids=["names", "landmarks", "numbered"],
 )
 def test_a_cap_does_not_depend_on_frame_or_unit(layout, seed, mirror):
     expected, none = align(layout, "")
@@ -105,6 +103,89 @@ def test_a_cap_with_nothing_to_go_by():
     for axes in ([1, 0, 2], [0, 2, 1]):
         with pytest.raises(InputError, match="orientation"):
             align(Layout(tuple(f"K{name}" for name in dense.names), dense.positions[:, axes]), "")
+
+
+REAL = builtin_layout("colin27_1020")
+NASION, LPA, RPA = (REAL.landmarks[key] for key in ("nasion", "lpa", "rpa"))
+
+
+def digitised(*marks):
+    marks = dict(zip(("nasion", "lpa", "rpa"), marks, strict=True))
+    return Layout(ANONYMOUS, template_cap(NAMES).positions_mm, marks)
+
+
+def test_swapped_ears_do_not_mirror_a_cap():
+    right, _ = align(digitised(NASION, LPA, RPA), "")
+    for layout in (digitised(NASION, RPA, LPA), moved(digitised(NASION, RPA, LPA), 1, False)):
+        cap, notes = align(layout, "")
+        assert notes[0].level == "warning"
+        assert "Left and right are in doubt: either LPA and RPA" in notes[0].text
+        np.testing.assert_allclose(cap.positions_mm, right.positions_mm, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        (LPA, NASION, RPA),
+        (LPA, RPA, NASION),
+        (0 * NASION, LPA, RPA),
+        (NASION, LPA, LPA),
+        (NASION, 0.1 * LPA, RPA),
+        (template_positions()["Cz"], LPA, RPA),
+    ],
+)
+def test_misplaced_landmarks_are_not_used(marks):
+    cap, notes = align(digitised(*marks), "")
+    assert "were not used" in notes[0].text
+    assert degrees(cap.directions, POSITIONS).max() < 15
+
+
+@pytest.mark.parametrize("rings", [{27: 4, 72: 6, 108: 8, 140: 12}, {30: 6, 80: 20, 125: 60}])
+def test_a_cap_may_have_most_electrodes_below_the_ears(rings):
+    down, around = np.radians(
+        [(at, 360 * (i + 0.5) / n) for at, n in rings.items() for i in range(n)]
+    ).T
+    points = np.column_stack(
+        [np.sin(down) * np.sin(around), np.sin(down) * np.cos(around), np.cos(down)]
+    )
+    names = tuple(f"K{number}" for number in range(len(points)))
+    for marks, n_notes in (({}, 1), ({k: it / 95 for k, it in IDEAL.landmarks.items()}, 0)):
+        cap, notes = align(Layout(names, points, marks), "")
+        assert len(notes) == n_notes
+        np.testing.assert_allclose(cap.directions, points, atol=1e-6)
+
+
+def test_real_digitisations(samples):
+    low, _ = load_cap(samples / "formats" / "dipfit" / "TemplateRed254.loc")
+    assert len(low.names) == 248
+    cap, notes = load_cap(
+        samples / "formats" / "mne-testing-data" / "captrak_coords.bvct", NAMES[:1]
+    )
+    assert not notes
+    assert degrees(cap.directions, POSITIONS[:1]) < 10
+
+
+@pytest.mark.parametrize("suffix", [".bvct", ".xml"])
+def test_digitisers_xml(tmp_path, suffix):
+    ears = (
+        ("LPA", "RPA")
+        if suffix == ".bvct"
+        else (f"{it} periauricular point" for it in ("Left", "Right"))
+    )
+    names = [*(f"EEG {number:03d}" for number in range(1, 33)), "Nasion", *ears]
+    layout = moved(digitised(NASION, LPA, RPA), 3, False)
+    tag = "CapTrakElectrode" if suffix == ".bvct" else "sensor"
+    rows = "".join(
+        f"<{tag}><Name>{name}</Name><number>{i + 1}</number><type>{2 * (i >= 32)}</type>"
+        f"<X>{x}</X><Y>{y}</Y><Z>{z}</Z></{tag}>"
+        for i, (name, (x, y, z)) in enumerate(
+            zip(names, [*layout.positions, *layout.landmarks.values()], strict=True)
+        )
+    )
+    (tmp_path / f"a{suffix}").write_text(f'<file xmlns="urn:cap"><list>{rows}</list></file>')
+    cap, _ = load_cap(tmp_path / f"a{suffix}")
+    assert cap.names == tuple(names[:32])
+    np.testing.assert_allclose(cap.positions_mm, align(layout, "")[0].positions_mm, atol=1e-6)
 
 
 def test_single_wrong_positions_are_dropped_and_many_refused():
