@@ -8,18 +8,27 @@ import numpy as np
 from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
+from eegbench.electrodes.names import parse_labels
 from eegbench.recordings.formats.bids import sidecars
 from eegbench.recordings.formats.files import files_of, places
 from eegbench.recordings.formats.reading import read_contents
 from eegbench.recordings.records import Contents, Loaded, NoteLog, RecordingFile
 from eegbench.recordings.repairs.channels import Channels, sort_channels
-from eegbench.recordings.repairs.damage import amplitudes, find_gaps, on_one_scale, storage_steps
+from eegbench.recordings.repairs.damage import (
+    amplitudes,
+    find_bridges,
+    find_gaps,
+    on_one_scale,
+    storage_steps,
+    window_spectra,
+)
 from eegbench.recordings.repairs.positions import place_channels
 from eegbench.recordings.repairs.spans import marked_bad, usable_segments
 from eegbench.recordings.repairs.units import settle_unit
 from eegbench.recordings.settings import Loading
 
 _FEWEST_NOISE_SAMPLES = 8
+_FEWEST_NAMED = 8
 _LEAST_NOISE = 1e-3  # As a share of the response. Only a simulation has less.
 
 
@@ -73,20 +82,31 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
 
     heart = np.nan_to_num(contents.data[channels.is_heart & eyes], posinf=0, neginf=0)
     data = _move_up(contents.data, rows)
-    as_read = amplitudes(data, segments, contents.sfreq)
-    averaged = contents.form == "averaged"
-    factors, rescaled = settle_unit(as_read, contents.stored_unit[rows], settings.unit, averaged)
+    spectra = window_spectra(data, segments, contents.sfreq)
+    as_read, averaged = amplitudes(spectra), contents.form == "averaged"
+    # Sensors of an unknown kind may outnumber the electrodes, so 10-05 names set the scale.
+    surely_eeg = np.array([label.standard for label in parse_labels(channels.names)])[rows]
+    surely_eeg |= surely_eeg.sum() < _FEWEST_NAMED
+    factors, rescaled = settle_unit(
+        as_read, contents.stored_unit[rows], surely_eeg, settings.unit, averaged
+    )
     if rescaled:
         log.changed(rescaled)
         data *= factors[:, None]
     microvolts = as_read * factors
     noise = _before_the_event(contents, data, segments) if averaged else microvolts
-    sound = on_one_scale(noise, channels.named(rows), channels.is_eye[rows], log)
-    rows = rows[sound]
-    _require_some(channels, rows, segments, log)
+    sizes = np.ones(len(rows)) if noise is None else noise
+    sound = on_one_scale(sizes, channels.named(rows), channels.is_eye[rows], surely_eeg, log)
+    _require_some(channels, rows[sound], segments, log)
+    spectra *= factors[:, None]
+    own_place = sound & channels.is_scalp[rows]
+    if noise is not None:  # Without noise, electrodes that see a source alike would be equal.
+        scalp = channels.named(rows[own_place])
+        own_place[own_place] = ~find_bridges(spectra[:, own_place], scalp, averaged, log)
 
+    to_place, rows = rows[own_place], rows[sound]
     data, names = _move_up(data, np.flatnonzero(sound)), channels.named(rows)
-    cap, why_no_cap = place_channels(contents.layout, channels, rows, settings.montage, log)
+    cap, why_no_cap = place_channels(contents.layout, channels, to_place, settings.montage, log)
     return Loaded(
         name=file.name,
         channels=tuple(names),
@@ -115,17 +135,17 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
     )
 
 
-def _before_the_event(contents: Contents, data: Array, segments: Array) -> Array:
-    """The amplitudes by which to compare an average's channels; all alike if it shows no noise.
+def _before_the_event(contents: Contents, data: Array, segments: Array) -> Array | None:
+    """The amplitudes by which to compare an average's channels; None if it shows no noise.
 
     The response itself may well be focal, or small near its zero line.
     """
     length = min(round(-contents.first_time_s * contents.sfreq), contents.epoch_length)
     if length >= _FEWEST_NOISE_SAMPLES:
-        noise = amplitudes(data, segments[:, :1] + [0, length], contents.sfreq)
+        noise = amplitudes(window_spectra(data, segments[:, :1] + [0, length], contents.sfreq))
         if np.median(noise) > _LEAST_NOISE * np.median(np.abs(data[:, slice(*segments[0])]).max(1)):
             return noise
-    return np.ones(len(data))
+    return None
 
 
 def _require_some(channels: Channels, rows: Array, segments: Array, log: NoteLog) -> None:

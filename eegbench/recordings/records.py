@@ -38,6 +38,7 @@ class Marker:
     channels: those that it concerns, if not all.
     bad: whether it marks samples as unusable.
     other_reading: the trigger code that it would be if held bits were counted differently.
+    fields: the file's other columns for this event, as pairs of a name and a plain value.
     """
 
     name: str
@@ -46,9 +47,11 @@ class Marker:
     channels: tuple[str, ...] = ()
     bad: bool = False
     other_reading: str = ""
+    fields: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "channels", tuple(self.channels))
+        object.__setattr__(self, "fields", tuple(map(tuple, self.fields)))
 
 
 @dataclass(eq=False)

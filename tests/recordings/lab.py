@@ -108,5 +108,10 @@ def told(result):
     return " ".join(note.text for note in result.notes if note.level != "info")
 
 
+def noted(result):
+    """The routine notes too."""
+    return " ".join(note.text for note in result.notes)
+
+
 def centred(microvolts):
     return microvolts - microvolts.mean(axis=1, keepdims=True)

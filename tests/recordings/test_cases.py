@@ -9,7 +9,7 @@ from eegbench.electrodes.caps import TEMPLATE_CENTRE_MM, unit_vectors
 from eegbench.heads.dipoles import fit_dipoles
 from eegbench.heads.sphere import Spheres, sphere_lead_field
 from eegbench.ica.exchange.reading import read_unmixing
-from tests.recordings.lab import prepared, told, trials
+from tests.recordings.lab import noted, prepared, told, trials
 from tests.recordings.make_cases import write_cases
 
 EPOCH = {"span": (0, 0.75 - 1 / 128), "baseline": (-0.25, 0), "highpass": 1}
@@ -64,7 +64,7 @@ def test_same_as_clean(cases, clean, locs, name, message, event):
     found = prepared(cases / name, **settings)
 
     assert (found.channels, found.rank) == (clean.channels, 30)
-    assert message in told(found) if message else not told(found)
+    assert message in noted(found) if message else not told(found)
     np.testing.assert_allclose(found.data, clean.data, atol=0.03 if "drift" in name else 0.1)
     np.testing.assert_allclose(found.cap.directions, clean.cap.directions, atol=1e-3)
     np.testing.assert_allclose(found.cap.positions_mm, clean.cap.positions_mm, atol=0.1)

@@ -23,6 +23,7 @@ from tests.recordings.lab import (
     edit_set,
     eeg,
     loaded,
+    noted,
     prepared,
     save,
     save_edf,
@@ -161,7 +162,7 @@ def test_edf_units_and_rates_differ_by_channel(tmp_path):
     path = save_edf(tmp_path / "a.edf", signals, names, units=units, rates={"X1": 200, "X2": 1})
     found = assert_reads_eeg(path)
     assert found.sfreq == SFREQ
-    assert all(word in told(found) for word in ("X1, X2", "X3", "no unit of voltage for Fz."))
+    assert all(word in noted(found) for word in ("X1, X2", "X3", "no unit of voltage for Fz."))
 
 
 def test_bdf_under_the_extension_of_edf(tmp_path):

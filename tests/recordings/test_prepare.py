@@ -10,7 +10,18 @@ from eegbench.electrodes.caps import template_cap
 from eegbench.electrodes.montages import load_cap
 from eegbench.recordings.formats import common as limits
 from eegbench.recordings.settings import Preparation
-from tests.recordings.lab import FORMATS, NAMES, as_raw, centred, eeg, prepared, save, told, trials
+from tests.recordings.lab import (
+    FORMATS,
+    NAMES,
+    as_raw,
+    centred,
+    eeg,
+    noted,
+    prepared,
+    save,
+    told,
+    trials,
+)
 
 CAP = template_cap(NAMES)
 
@@ -39,7 +50,7 @@ def test_many_faults_at_once(tmp_path, suffix):
     assert found.rank == 18
     assert found.segments.tolist() == [[0, 1000], [1000, 1800], [1800, 3800]]
     assert np.abs(found.data).max() < 250
-    assert all(word in told(found) for word in ("Fp1", "EKG1", "Resp chest", "X9", "10-12 s"))
+    assert all(word in noted(found) for word in ("Fp1", "EKG1", "Resp chest", "X9", "10-12 s"))
     cut = trials(path, "tone", baseline=None)
     expected = [(faulty[1:, start : start + 51]) for start in (500, 1500, 3000)]
     np.testing.assert_allclose(cut.data, expected, atol=0.05)

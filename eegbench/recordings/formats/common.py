@@ -4,6 +4,7 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -122,12 +123,14 @@ def from_raw(raw: Any, files: list[Path], whole: Sequence[int] = ()) -> Contents
             (onset - raw.first_time) * contents.sfreq,
             length * contents.sfreq,
             tuple(map(str, on)),
+            fields=tuple(extras.items()),
         )
-        for name, onset, length, on in zip(
+        for name, onset, length, on, extras in zip(
             notes.description,
             notes.onset,
             np.nan_to_num(notes.duration),
             notes.ch_names,
+            notes.extras,
             strict=True,
         )
     ]
@@ -179,11 +182,12 @@ def set_epochs(contents: Contents, length: int, first_time_s: float, events: lis
     for event in events:
         epoch = round((event.start - zero) / length)
         if 0 <= epoch < n_epochs and abs(event.start - zero - epoch * length) < 1:
-            locked.append(Marker(event.name, epoch * length))
+            locked.append(replace(event, start=epoch * length, length=0))
         else:
             others.append(event)
     if not locked and len(events) == n_epochs:
-        locked, others = [Marker(it.name, epoch * length) for epoch, it in enumerate(events)], []
+        locked = [replace(it, start=epoch * length, length=0) for epoch, it in enumerate(events)]
+        others = []
     unnamed = set(range(0, n_epochs * length, length)) - {marker.start for marker in locked}
     contents.markers = locked + [Marker("epoch", start) for start in sorted(unnamed)]
     contents.inner_events, contents.form = others, "epoched"

@@ -35,6 +35,7 @@ Struct = dict[str, Any]
 # Quarter turns, anticlockwise from above, that bring the nose to EEGLAB's +X.
 _NOSE_TURNS = {"+Y": 3, "-X": 2, "-Y": 1}
 _LONGEST_AVERAGE_S = 30.0
+_EVENT_FIELDS = ("type", "latency", "duration", "epoch")
 
 
 def read_dataset(path: Path) -> Struct:
@@ -50,7 +51,7 @@ def read_dataset(path: Path) -> Struct:
 
 def channel_names(dataset: Struct) -> tuple[str, ...]:
     """The names that MNE gives the channels: it numbers those that repeat or are missing."""
-    labels = [_text(channel.get("labels")) for channel in _structs(dataset.get("chanlocs"))]
+    labels = [_text(channel.get("labels")) for channel in structs(dataset.get("chanlocs"))]
     n_channels = int(dataset["nbchan"])
     if not any(labels):
         return tuple(f"EEG {index:03d}" for index in range(n_channels))
@@ -68,7 +69,7 @@ def read_eeglab(path: Path, log: NoteLog) -> Contents:
     n_epochs, sfreq = int(dataset.get("trials", 1)), float(dataset["srate"])
     check_size(n_channels, length * n_epochs)
     data, files = _read_samples(dataset, path, n_channels, length * n_epochs)
-    channels = _structs(dataset.get("chanlocs")) or [{}] * n_channels
+    channels = structs(dataset.get("chanlocs")) or [{}] * n_channels
     contents = Contents(
         _layout(dataset, channels),
         [_text(channel.get("type")).casefold() or "eeg" for channel in channels],
@@ -78,9 +79,12 @@ def read_eeglab(path: Path, log: NoteLog) -> Contents:
         mne_scale=np.full(n_channels, 1e-6),
         files=files,
     )
+    for name, channel in zip(contents.layout.names, channels, strict=True):
+        if _text(channel.get("status")).casefold() == "bad":  # As EEGLAB's BIDS import marks it.
+            contents.marked_bad.add(name)
     events = [
-        Marker(_text(event.get("type")), start, np.nan_to_num(_number(event.get("duration"))))
-        for event in _structs(dataset.get("event"))
+        _marker(event, start)
+        for event in structs(dataset.get("event"))
         if np.isfinite(start := _number(event.get("latency")) - 1)
     ]
     first_time_s = float(np.nan_to_num(_number(dataset.get("xmin"))))
@@ -97,6 +101,18 @@ def read_eeglab(path: Path, log: NoteLog) -> Contents:
         Marker("BAD (EEG.reject.rejmanual)", i * length, length, bad=True) for i in rejected
     ]
     return contents
+
+
+def _marker(event: Struct, start: float) -> Marker:
+    """With the lab's own numbers, texts and vectors, such as `urevent`, but no nested structure."""
+    own = {key: np.array(it, object) for key, it in event.items() if key not in _EVENT_FIELDS}
+    fields = tuple(
+        (key, values.tolist())
+        for key, values in own.items()
+        if all(isinstance(it, str | int | float) for it in values.flat)
+    )
+    length = np.nan_to_num(_number(event.get("duration")))
+    return Marker(_text(event.get("type")), start, length, fields=fields)
 
 
 def _check_size_ahead(path: Path) -> None:
@@ -153,7 +169,7 @@ def _layout(dataset: Struct, channels: list[Struct]) -> Layout:
     positions = np.array([cartesian(channel) for channel in channels])
     landmarks = {
         key: cartesian(point)
-        for point in _structs(info.get("nodatchans"))
+        for point in structs(info.get("nodatchans"))
         if (key := landmark(_text(point.get("labels")))) and np.isfinite(cartesian(point)).all()
     }
     if np.isnan(positions).any(axis=1).all():
@@ -167,7 +183,7 @@ def _struct(value: Any) -> Struct:
     return value if isinstance(value, dict) else {}
 
 
-def _structs(value: Any) -> list[Struct]:
+def structs(value: Any) -> list[Struct]:
     """The elements of a structure array, which arrives as a list for each field."""
     if isinstance(value, list):
         return [_struct(element) for element in value]

@@ -5,14 +5,22 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import mne
 import numpy as np
 
 from eegbench.core.errors import InputError
-from eegbench.recordings.formats.common import from_averages, from_epochs, from_raw
+from eegbench.recordings.formats.common import (
+    from_averages,
+    from_epochs,
+    from_raw,
+    numbered_repeats,
+)
 from eegbench.recordings.formats.files import files_of, places, start_of, suffix_of
 from eegbench.recordings.records import Contents, Marker
+from eegbench.recordings.repairs.spans import runs
+from eegbench.recordings.repairs.units import MICROVOLTS, unit_symbol
 from eegbench.recordings.settings import Loading
 
 _PACKAGES = {".mff": "mffpy", ".cdt": "curryreader", ".nedf": "defusedxml"}
@@ -28,6 +36,10 @@ def read_other(path: Path, settings: Loading) -> Contents:
         return _read_mff(path, files)
     if suffix == ".cnt" and not start_of(path).startswith((b"RIFF", b"RF64")):
         return _read_neuroscan(path, settings.data_format, files)
+    if suffix in (".raw", ".egi"):
+        return _read_egi(path, files)
+    if suffix == ".dat" and not path.with_suffix(".dap").exists():
+        return _read_bci2000(path, files)
     read = _open(path, suffix)
     if isinstance(read, mne.BaseEpochs):
         return _curry_epochs(read, files)
@@ -40,14 +52,9 @@ def _open(path: Path, suffix: str) -> Any:
     if suffix == ".cnt":
         _require("antio")
         return mne.io.read_raw_ant(path, impedance_annotation="BAD_impedance")
-    if suffix == ".dat" and path.with_suffix(".dap").exists():
+    if suffix == ".dat":
         _require("curryreader")
         return mne.io.read_raw_curry(path)
-    if suffix in (".raw", ".egi"):
-        return mne.io.read_raw_egi(path)
-    if suffix == ".mat":
-        raw = mne.io.read_raw_fieldtrip(path, info=None)  # Which leaves the types unknown.
-        return raw.set_channel_types(dict.fromkeys(raw.ch_names, "eeg"))
     return mne.io.read_raw(path, **({"ch_type": "eeg"} if suffix == ".data" else {}))
 
 
@@ -57,6 +64,45 @@ def _require(package: str) -> None:
             f"This format needs the package {package}, which is in the extra `formats`. Run "
             "`pip install 'eegbench[formats]'`."
         )
+
+
+def _read_egi(path: Path, files: list[Path]) -> Contents:
+    """Each kind of event is a channel. MNE also annotates every sample of its pulses."""
+    contents = from_raw(mne.io.read_raw_egi(path), files)
+    contents.events_are_complete = True
+    contents.markers = [
+        Marker(contents.layout.names[row], start)
+        for row in np.flatnonzero(np.array(contents.types) == "stim")
+        for start in runs(contents.data[row] != 0)[:, 0].tolist()
+    ]
+    return contents
+
+
+def _read_bci2000(path: Path, files: list[Path]) -> Contents:
+    """MNE leaves the samples in the amplifier's steps, and the channels without their names."""
+    if not (length := re.search(rb"HeaderLen=\s*(\d+)", start_of(path, 128))):
+        raise InputError("It is not BCI2000's, and has no header beside it. Give the header file.")
+    header, raw = start_of(path, int(length[1])), mne.io.read_raw_bci2k(path, preload=True)
+    n = raw.get_channel_types().count("eeg")
+
+    def listed(key: str, default: list[str]) -> list[str]:
+        """A list starts with its length, or with labels in braces. Its defaults follow it."""
+        found = re.search(rf" {key}= *(?:(\d+)|\{{.*?\}})(.*?)(?://|\n)", header.decode("latin-1"))
+        values = found[2].split()[: int(found[1] or n)][:n] if found else []
+        given = [unquote(it) if it not in ("%", "auto") else "" for it in values] + [""] * n
+        return [value or other for value, other in zip(given, default, strict=False)]
+
+    def microvolts(text: str) -> float:
+        value, unit = re.split(r"(?=[a-zµ]*V$)|$", text.replace("muV", "uV"), maxsplit=1)
+        return float(value) * MICROVOLTS[unit_symbol(unit) or "uV"]
+
+    gains = np.array([microvolts(it) for it in listed("SourceChGain", ["1"] * n)])
+    offsets = np.array(listed("SourceChOffset", ["0"] * n), float)[:, None]
+    raw.apply_function(lambda it: 1e-6 * gains[:, None] * (it - offsets), "eeg", channel_wise=False)
+    names = numbered_repeats(listed("ChannelNames", raw.ch_names[:n]))
+    contents = from_raw(raw.rename_channels(dict(zip(raw.ch_names, names, strict=False))), files)
+    contents.stored_unit[:n] = gains
+    return contents
 
 
 def _curry_epochs(epochs: Any, files: list[Path]) -> Contents:

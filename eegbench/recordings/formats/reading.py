@@ -16,6 +16,7 @@ from eegbench.recordings.formats.brainvision import read_brainvision
 from eegbench.recordings.formats.common import require
 from eegbench.recordings.formats.edf import read_edf
 from eegbench.recordings.formats.eeglab import read_eeglab
+from eegbench.recordings.formats.fieldtrip import read_fieldtrip
 from eegbench.recordings.formats.fif import read_fif
 from eegbench.recordings.formats.files import FOLDERS, UNREAD, suffix_of
 from eegbench.recordings.formats.others import read_other
@@ -71,6 +72,8 @@ def _read(path: Path, settings: Loading, log: NoteLog) -> Contents:
             return read_brainvision(path, log)
         case ".fif" | ".fif.gz":
             return read_fif(path, log)
+        case ".mat":
+            return read_fieldtrip(path)
     if suffix in UNREAD:
         raise InputError(f"The format {suffix} is not read. Convert it to EDF, FIF or EEGLAB's.")
     return read_other(path, settings)

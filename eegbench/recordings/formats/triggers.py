@@ -12,6 +12,7 @@ from eegbench.recordings.repairs.spans import runs
 
 TRIGGER = re.compile(r"stim?(\b|\d).*|status|trig.*|markers?|events?|ttl.*", re.IGNORECASE)
 _SUMMED_TRIGGERS = ("STI101", "STI 014")
+_LAST_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?\s*$")
 _BIOSEMI_RESUMED = 1 << 16
 _LOW_BYTE = 0xFF
 
@@ -29,7 +30,14 @@ def trigger_markers(contents: Contents, mask: int | None) -> list[Marker]:
     names, rows = contents.layout.names, np.flatnonzero(is_trigger(contents)).tolist()
     rows = [row for row in rows if names[row] in _SUMMED_TRIGGERS][:1] or rows
     annotated = Counter(marker.name for marker in contents.markers)
-    markers = []
+    # An annotation may be named after a pulse's channel, `DIN1`, or end in its code, `S  1`.
+    twins = {
+        (key, round(it.start) + lag)
+        for it in contents.markers
+        for key in (it.name, *_LAST_NUMBER.findall(it.name))
+        for lag in (-1, 0, 1)
+    }
+    markers, seen = [], list[Array]()
     for row in rows:
         if (codes := codes_of(contents, row)) is None:
             continue
@@ -38,8 +46,9 @@ def trigger_markers(contents: Contents, mask: int | None) -> list[Marker]:
             markers += [Marker("boundary", sample) for sample in resumed.tolist()]
             # Bits from 16 up are the amplifier's flags, and unconnected inputs idle high.
             codes &= 0xFFFF & ~(np.bitwise_and.reduce(codes) & 0xFF00)
-        if contents.events_are_complete:
+        if contents.events_are_complete or any(np.array_equal(codes, it) for it in seen):
             continue
+        seen.append(codes)
         prefix = f"{names[row]}/" if len(rows) > 1 else ""
         pulses = [
             Marker(f"{prefix}{code}", sample, other_reading=f"{prefix}{other}" if other else "")
@@ -47,7 +56,13 @@ def trigger_markers(contents: Contents, mask: int | None) -> list[Marker]:
         ]
         # Annotations that were made from the pulses stand for them. A stray one does not.
         counts = Counter(pulse.name for pulse in pulses)
-        markers += [it for it in pulses if 2 * annotated[it.name] < counts[it.name]]
+        new = {
+            it.name
+            for it in pulses
+            if not twins & {(names[row], it.start), (it.name.removeprefix(prefix), it.start)}
+            and 2 * annotated[it.name] < counts[it.name]
+        }
+        markers += [it for it in pulses if it.name in new]
     return markers
 
 

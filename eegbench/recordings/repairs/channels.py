@@ -23,7 +23,7 @@ from eegbench.recordings.settings import Loading
 # Types of MNE, EEGLAB and BIDS that `channel_role` would not know as names.
 _OTHER_TYPES = re.compile(
     r"mag|grad|.*meg.*|seeg|ecog|dbs|csd|bio|chpi|exci|ias|syst|dipole|gof|fid|other|adc|dac"
-    r"|hb[or]|fnirs.*|temperature|sysclock|eyetrack"
+    r"|hb[or]|f?nirs.*|headloc.*|ref(mag|grad)|clock|temperature|sysclock|eyetrack"
 )
 _HEART = re.compile("e[ck]g", re.IGNORECASE)
 _SHARING_A_REFERENCE = 0.8
@@ -70,7 +70,7 @@ def sort_channels(contents: Contents, settings: Loading, log: NoteLog) -> Channe
     is_heart = ~bad & [bool(_HEART.search(" ".join(pair))) for pair in kinds]
     channels = Channels(names, is_scalp, is_eye, is_heart, referential, (is_scalp | is_eye) & ~bad)
     if others := channels.named(roles == "other"):
-        log.changed(f"Left out, as neither EEG nor eye channels: {listed(others)}.")
+        log.info(f"Left out, as neither EEG nor eye channels: {listed(others)}.")
     if marked := channels.named(bad & (roles != "other")):
         log.changed(f"Left out, as marked bad: {listed(marked)}.")
     if eyes := channels.named(is_eye & ~bad):
@@ -165,7 +165,7 @@ def _standard_names(
     if renamed:
         # A new name matters more than one that only lost its padding, so list those first.
         renamed.sort(key=lambda pair: pair[1].casefold() in pair[0].casefold())
-        only_case = all(old.casefold() == new.casefold() for old, new in renamed)
-        tell = log.info if only_case else log.changed
-        tell(f"Channels were renamed: {listed([f'{old} to {new}' for old, new in renamed], 8)}.")
+        log.info(
+            f"Channels were renamed: {listed([f'{old} to {new}' for old, new in renamed], 8)}."
+        )
     return tuple(names)

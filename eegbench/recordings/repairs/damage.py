@@ -1,6 +1,7 @@
-"""Faults in the samples themselves: gaps, flat channels, and channels of another scale."""
+"""Faults in the samples themselves: gaps, and channels that are flat, bridged or out of scale."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from eegbench.core.records import Array
 from eegbench.electrodes.names import listed
@@ -16,6 +17,10 @@ _MOST_WINDOWS = 50
 _STEP_SAMPLES = 4000
 # Multiples of the typical amplitude: of a foreign signal, a broken electrode, a doubtful one.
 _FOREIGN_SCALE, _BROKEN_SCALE, _NOISY_SCALE = 100.0, 20.0, 5.0
+# A bridged pair's electrical distance is below this many µV², and below this share of a typical
+# channel's distance from its nearest. An average is short, so its distances scatter more.
+_BRIDGED_MICROVOLTS2, _BRIDGED_SHARE, _BRIDGED_SHARE_OF_AVERAGES = 5.0, 0.1, 0.03
+_BRIDGE_FREQUENCIES = 30  # Up to 30 Hz in a second. Above it, amplifier noise rivals the EEG.
 
 
 def find_gaps(
@@ -78,8 +83,11 @@ def _gaps(samples: Array, repeats: Array, contents: Contents) -> Array:
     return whole_epochs(mask, contents)
 
 
-def amplitudes(data: Array, segments: Array, sfreq: float) -> Array:
-    """Each channel's root mean square in a typical second, without drift and mains hum."""
+def window_spectra(data: Array, segments: Array, sfreq: float) -> Array:
+    """(n_windows, n_channels, 2 * n_frequencies): seconds from all over, without drift and hum.
+
+    Real and imaginary parts alternate, and their squares add up to the window's mean square.
+    """
     length = min(max(round(sfreq), 8), int(np.diff(segments).max()))
     starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in segments])
     starts = starts[:: -(-len(starts) // _MOST_WINDOWS)]
@@ -90,17 +98,50 @@ def amplitudes(data: Array, segments: Array, sfreq: float) -> Array:
         starts[:, None] + np.arange(length),
         (hertz < _MAINS_HZ[0]) | (hertz > _MAINS_HZ[1]),
     )
-    powers = []
-    for row in data:
-        windows = taper * row[samples]
-        spectra = np.fft.rfft(windows - windows @ lines @ lines.T)[:, counted]
-        powers.append(2 * (np.abs(spectra) ** 2).sum(axis=1))
-    return np.sqrt(np.median(powers, axis=1) / (length * (taper**2).sum()))
+    spectra = np.empty((len(starts), len(data), counted.sum()), complex)
+    for row, channel in enumerate(data):
+        windows = taper * channel[samples]
+        spectra[:, row] = np.fft.rfft(windows - windows @ lines @ lines.T)[:, counted]
+    spectra *= np.sqrt(2 / (length * (taper**2).sum()))
+    return spectra.view(float)
 
 
-def on_one_scale(microvolts: Array, names: list[str], is_eye: Array, log: NoteLog) -> Array:
-    """Which channels to keep, given their amplitudes: not those far from the rest."""
-    ratios = microvolts / np.quantile(microvolts, 0.5, method="higher")
+def amplitudes(spectra: Array) -> Array:
+    """Each channel's root mean square in a typical window of `window_spectra`."""
+    return np.sqrt(np.median(np.vecdot(spectra, spectra), axis=0))
+
+
+def find_bridges(spectra: Array, names: list[str], averaged: bool, log: NoteLog) -> Array:
+    """Which electrodes carry the same signal as another, from their `window_spectra` in µV.
+
+    The electrical distance of two is the mean square of their difference (Tenke and Kayser 2001).
+    Whitening would magnify that difference, which the lead field takes for a true gradient.
+    """
+    low = spectra[..., : 2 * _BRIDGE_FREQUENCIES]
+    distances = np.full((len(names), len(names)), np.inf)
+    for row in range(1, len(names)):
+        differences = low[:, :row] - low[:, row, None]
+        distances[row, :row] = distances[:row, row] = amplitudes(differences) ** 2
+    share = _BRIDGED_SHARE_OF_AVERAGES if averaged else _BRIDGED_SHARE
+    limit = min(_BRIDGED_MICROVOLTS2, share * np.median(distances.min(axis=1)))
+    groups = connected_components(distances <= limit)[1]
+    sets = [
+        np.array(names)[groups == it].tolist() for it in np.flatnonzero(np.bincount(groups) > 1)
+    ]
+    if sets:
+        log.warning(
+            "These electrodes carry the same signal, as when gel or sweat has bridged them: "
+            f"{'; '.join(map(listed, sets))}. They stay in decompositions, and are kept out of "
+            "dipole fits and inverse solutions."
+        )
+    return np.bincount(groups)[groups] > 1
+
+
+def on_one_scale(
+    microvolts: Array, names: list[str], is_eye: Array, surely_eeg: Array, log: NoteLog
+) -> Array:
+    """Which channels to keep, given their amplitudes: not those far from the EEG's."""
+    ratios = microvolts / np.quantile(microvolts[surely_eeg], 0.5, method="higher")
     keep = (ratios > 1 / _FOREIGN_SCALE) & (
         ratios < np.where(is_eye, _FOREIGN_SCALE, _BROKEN_SCALE)
     )

@@ -25,17 +25,18 @@ def unit_symbol(text: str) -> str | None:
 
 
 def settle_unit(
-    amplitudes: Array, stored_unit: Array, unit: str | None, averaged: bool
+    amplitudes: Array, stored_unit: Array, surely_eeg: Array, unit: str | None, averaged: bool
 ) -> tuple[Array, str]:
     """The factor that brings each channel to µV, and what to tell the user if it is not 1.
 
     amplitudes: each channel's root mean square as read, supposedly in µV.
     stored_unit: the µV per stored number that the reader assumed for each channel.
+    surely_eeg: the channels to judge by.
     unit: the user's word on the stored numbers.
     """
 
     def typical(factors: Array) -> float:
-        return float(np.quantile(amplitudes * factors, 0.5, method="higher"))
+        return float(np.quantile((amplitudes * factors)[surely_eeg], 0.5, method="higher"))
 
     shrink = _AVERAGE_SHRINKS_BY if averaged else 1.0
 
@@ -57,7 +58,7 @@ def settle_unit(
     impossible = f"In the file's unit the EEG would be {typical(as_read):.2g} µV"
     # Rescaling would keep a majority of dead or railed channels, and drop the good ones.
     usual = (_USUAL[0] <= shrink * amplitudes) & (shrink * amplitudes < _USUAL[1])
-    if usual.mean() >= _TOO_MANY_TO_OVERRULE:
+    if usual[surely_eeg].mean() >= _TOO_MANY_TO_OVERRULE:
         raise InputError(
             f"{impossible}, yet {usual.sum()} of {len(usual)} channels have a usual amplitude. "
             "List the broken channels under bad_channels, or give the stored unit with --unit."
