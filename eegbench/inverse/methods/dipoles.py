@@ -11,28 +11,29 @@ from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods.blocks import (
     fields_at,
     first_best,
-    flat,
     no_sources,
     on_the_grid,
     reciprocal,
-    tuning_column,
 )
 from eegbench.inverse.methods.signals import signal_of
+from eegbench.inverse.posterior.model import sample_posterior
+from eegbench.inverse.posterior.places import estimate_of
 
 Count = Annotated[int, Field(ge=1, le=10)]
+Draws = Annotated[int, Field(ge=100, le=100_000)]
 
 _MOSHER = (
     "Mosher, J. C., Lewis, P. S. and Leahy, R. M. (1992). Multiple dipole modeling and "
     "localization from spatio-temporal MEG data. IEEE Transactions on Biomedical Engineering, 39, "
     "541-557."
 )
+_SORRENTINO = (
+    "Sorrentino, A., Luria, G. and Aramini, R. (2014). Bayesian multi-dipole modelling of a single "
+    "topography in MEG by adaptive sequential Monte Carlo samplers. Inverse Problems, 30, 045010."
+)
 _MOST_SWEEPS = 5
-# Of the strongest point's power, or of the data's: anything less is rounding.
+# Of the strongest point's power: anything less is rounding.
 _ROUNDING = 1e-11
-# A further dipole must explain this many noise variances, and this part of what was left.
-_CLEAR_VARIANCES, _CLEAR_PART = 30.0, 0.5
-# A head's errors are smooth, so the sensors hold less evidence than white noise would leave them.
-_TEMPERATURE = 2.0
 
 
 class DipoleFits:
@@ -104,63 +105,27 @@ def dipole_scan(problem: Problem, rng: Generator, *, n_dipoles: Count = 1) -> Es
 
 @inverse_method(
     "dipole-auto",
-    citation=f"Our own method, after {_MOSHER}",
-    standardised=True,
-    tuning={"most_dipoles": (1, 2, 3, 4)},
+    citation=f"Our own method, after {_SORRENTINO}",
+    temporal=True,
+    tuning={"most_dipoles": (1, 2, 3, 5)},
 )
-def dipole_auto(problem: Problem, rng: Generator, *, most_dipoles: Count = 3) -> Estimate:
-    """As many dipoles as the data clearly need, each at the mean of its posterior over the grid.
+def dipole_auto(
+    problem: Problem, rng: Generator, *, most_dipoles: Count = 5, draws: Draws = 2000
+) -> Estimate:
+    """The sources that a posterior over their number, places and extent expects.
 
-    That mean errs less than the best-fitting point does. A dipole's height is the length of its
-    field in deviations of the noise, since by its current a deep ghost would outdo a true source.
+    Its model has dipoles, patches and mirrored pairs, diffuse activity and the head's error.
     """
-    column = tuning_column(problem)
-    if column is None:
+    signal = signal_of(problem)
+    if signal is None:
         return Estimate(no_sources(problem))
-    fits = DipoleFits(problem, column[:, None])
-    points, variance = _needed_dipoles(problem, fits, column, most_dipoles)
-    fields = fields_at(points, problem)
-    filters = np.linalg.pinv(fields.reshape(len(column), -1), rcond=1e-6)
-    filters = filters.reshape(len(points), problem.n_orient, -1)
-    sources = no_sources(problem).reshape(-1, problem.n_orient, problem.data.shape[1])
-    for number, own in enumerate(filters):
-        residuals = fits.residuals(points[:number] + points[number + 1 :])
-        odds = np.exp((residuals.min() - residuals) / (2 * _TEMPERATURE * variance))
-        offsets = problem.positions_mm - odds @ problem.positions_mm / odds.sum()
-        moment = own @ column
-        visibility = np.linalg.norm(fields[:, number] @ moment) / (np.linalg.norm(moment) or 1.0)
-        sources[np.sum(offsets**2, axis=1).round(6).argmin()] += visibility * own @ problem.data
-    return Estimate(flat(sources) / np.sqrt(problem.noise_variance or 1.0))
+    return estimate_of(sample_posterior(signal, most_dipoles, draws, rng), problem)
 
 
 @inverse_method("random", control=True)
 def random_guess(problem: Problem, rng: Generator) -> Estimate:
     """The floor: one dipole at a point drawn at random, with its moment fitted to the data."""
     return _dipoles_at([int(rng.integers(len(problem.positions_mm)))], problem)
-
-
-def _needed_dipoles(
-    problem: Problem, fits: DipoleFits, column: Array, most: int
-) -> tuple[list[int], float]:
-    """Their best points, and a sensor's variance: the noise's, or what they leave if more."""
-    noise = (problem.noise_variance or 0.0) / problem.data.shape[1]
-    noise = max(noise, _ROUNDING * float(column @ column))
-
-    def misfit(points: list[int]) -> tuple[float, float]:
-        left = float(fits.residuals(points[1:])[points[0]])
-        return left, max(noise, left / max(len(column) - problem.n_orient * len(points), 1))
-
-    points = [fits.best_beside([])]
-    left, variance = misfit(points)
-    # A dipole takes three numbers for its place, and more for its moment.
-    most = min(most, len(column) // (3 + problem.n_orient))
-    while len(points) < most and left > _CLEAR_VARIANCES * noise:
-        more = fits.settled([*points, fits.best_beside(points)])
-        less, its_variance = misfit(more)
-        if left - less <= max(_CLEAR_VARIANCES * its_variance, _CLEAR_PART * left):
-            break
-        points, left, variance = more, less, its_variance
-    return points, variance
 
 
 def _grams(fields: Array) -> Array:

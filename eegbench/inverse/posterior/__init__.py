@@ -1,0 +1,1 @@
+"""The posterior of `dipole-auto`, over the number, places and extent of a few sources."""

@@ -1,0 +1,153 @@
+"""The model of `dipole-auto`: a few sources, diffuse activity, noise and the head's error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.linalg import eigh
+
+from eegbench.core.memo import memoised
+from eegbench.core.records import Array, Problem
+from eegbench.electrodes.caps import unit_vectors
+from eegbench.heads.volumes import lattice_of
+from eegbench.inverse.methods.patches import Dictionary, patch_dictionary
+from eegbench.inverse.methods.signals import Signal
+from eegbench.inverse.posterior.sampler import Target, draw_dipoles
+
+# Beyond the lead field's strongest directions, the head's error hides what sources put there.
+_DIRECTIONS = 48
+_WIDTHS_MM, _MOST_DIFFUSION_STEPS = np.array([0.0, 6.0, 12.0]), 30
+# The power of diffuse activity, as a share of the data's. Each level is as likely as the next.
+_DIFFUSE_SHARES = np.geomspace(0.005, 1.0, 12)
+_GAIN_ERROR, _ELECTRODE_ERROR_MM, _WHITE_ERROR = 0.05, 5.0, 0.03
+_SLOPE_REACH_MM = 50.0
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws of the sources.
+
+    points: (draw, dipole), -1 for an absent one. twins: whether each mirrors the one before it.
+    widths, levels, variances: (draw,), of the patches, the diffuse activity and the moments.
+    to_directions: (direction, sensor). units: (width,), the current of a unit moment of `target`.
+    """
+
+    points: Array
+    twins: Array
+    widths: Array
+    levels: Array
+    variances: Array
+    target: Target
+    to_directions: Array
+    patches: Dictionary
+    units: Array
+
+    def filters(self, points: Array, draws: Array) -> Array:
+        """From directions to the mean moments at `points` (n, dipole), with all else as in `draws`.
+
+        Returns (n, dipole, orientation, direction). Twins are taken as independent.
+        """
+        weights = self.target.weights[self.levels[draws], None]
+        fields = (
+            self.target.fields[self.widths[draws, None], points] * (points >= 0)[..., None, None]
+        )
+        rows = fields.reshape(len(points), -1, weights.shape[2]) * weights
+        gram = rows @ rows.mT + np.eye(rows.shape[1]) / self.variances[draws, None, None]
+        return (np.linalg.inv(gram) @ rows * weights).reshape(fields.shape)
+
+
+def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) -> Posterior:
+    """Draw up to `most` dipoles, which the signal's components above the noise have in common."""
+    problem = signal.problem
+    basis, patches, powers = _patches(
+        problem.gain, problem.positions_mm, problem.neighbours, problem.n_orient
+    )
+    columns, errors = _columns(signal)
+    seen = patches.fields[: len(problem.positions_mm)]
+    seen = seen.reshape(-1, len(basis))
+    diffuse, axes = eigh(seen.T @ seen, basis @ errors @ basis.T)
+    data = columns.T @ basis.T @ axes
+    power = np.mean(data**2)
+    # The prior is on currents, so it favours no place that a projection has nearly hidden.
+    units = np.sqrt(power / diffuse.mean() * len(problem.positions_mm) * powers[0] / powers / 2)
+    fields = patches.fields.reshape(len(units), -1, len(basis)) @ (units[:, None, None] * axes)
+    weights = (1 + np.outer(_DIFFUSE_SHARES, power * diffuse / diffuse.mean())) ** -0.5
+    lattice = lattice_of(problem.positions_mm)
+    target = Target(
+        data,
+        fields.reshape(len(units), -1, problem.n_orient, len(basis)),
+        weights,
+        np.log(weights).sum(axis=1),
+        lattice.point,
+        lattice.origin_mm - lattice.voxel_mm / 2,
+        float(lattice.voxel_mm),
+        float(np.mean(np.quantile(problem.positions_mm[:, 0], [0.01, 0.99]))),
+    )
+    # A dipole takes three numbers for its place, and more for its moment.
+    most = max(min(most, data.size // (3 + problem.n_orient * len(data))), 1)
+    points, twins, shared = draw_dipoles(target, most, n_draws, rng)
+    widths, levels = shared[:, :2].T.astype(int)
+    variances = np.exp(shared[:, 2])
+    return Posterior(
+        points, twins, widths, levels, variances, target, axes.T @ basis, patches, units
+    )
+
+
+@memoised
+def _patches(
+    gain: Array, positions_mm: Array, neighbours: Array, n_orient: int
+) -> tuple[Array, Dictionary, Array]:
+    """The strongest directions (direction, sensor), patches in them, and each width's power."""
+    gain = np.asarray(gain, dtype=float)
+    basis = np.linalg.eigh(gain @ gain.T)[1][:, -_DIRECTIONS:].T
+    squares = np.sum(np.diff(positions_mm[neighbours], axis=1) ** 2, axis=(1, 2))
+    # A step of diffusion adds about a quarter of an edge's square to the variance along an axis.
+    orders = 4 * _WIDTHS_MM**2 / (squares.mean() if len(squares) else np.inf)
+    orders = np.unique(orders.round().clip(0, _MOST_DIFFUSION_STEPS).astype(int))
+    reduced = Problem(basis @ gain, basis[:, :0], positions_mm, neighbours, n_orient)
+    patches = patch_dictionary(reduced, orders.tolist())
+    return basis, patches, np.sum(patches.fields.reshape(len(orders), -1) ** 2, axis=1)
+
+
+def _columns(signal: Signal) -> tuple[Array, Array]:
+    """The components (sensor, k), scaled to errors of one size, and those errors' covariance."""
+    problem, maps = signal.problem, signal.maps[:, : signal.n_components()]
+    noise = signal.noise_fraction() * signal.power * np.eye(len(maps))
+    if problem.noise_share is not None and problem.noise_share.any():
+        noise = noise @ problem.noise_share
+    kept = _noise_kept(problem, maps) if signal.n_samples > 1 else np.ones(1)
+    white = _WHITE_ERROR**2 * np.mean(maps**2, axis=0)
+    to_sensors, head = np.eye(len(maps)), np.tile(white, (len(maps), 1))
+    if problem.projection is not None and problem.electrodes_mm is not None:
+        to_sensors = problem.projection
+        voltages = to_sensors.T @ np.linalg.solve(to_sensors @ to_sensors.T, maps)
+        head = _head_error(voltages, problem.electrodes_mm)
+    sizes = kept * np.trace(noise) + np.sum(to_sensors**2, axis=0) @ head
+    errors = (
+        noise * np.mean(kept / sizes) + to_sensors * np.mean(head / sizes, axis=1) @ to_sensors.T
+    )
+    return maps / np.sqrt(sizes), errors
+
+
+def _noise_kept(problem: Problem, maps: Array) -> Array:
+    """The share of a sample's noise in each component: a slow course averages out little of it."""
+    courses, baseline = unit_vectors(maps.T @ problem.data), problem.baseline
+    n_samples = courses.shape[1]
+    if baseline is None or not baseline.any():
+        return np.full(len(courses), 1 / n_samples)
+    length = n_samples + baseline.shape[1]
+    spectrum = np.sum(np.abs(np.fft.fft(baseline, length)) ** 2, axis=0)
+    passed = np.abs(np.fft.fft(courses, length)) ** 2 @ spectrum / spectrum.sum()
+    return np.maximum(passed, 1) / n_samples
+
+
+def _head_error(voltages: Array, electrodes_mm: Array) -> Array:
+    """The variances (channel, k) that wrong gains and misplaced electrodes add to such maps."""
+    offsets = (electrodes_mm[:, None] - electrodes_mm) / _SLOPE_REACH_MM
+    bumps = np.exp(-np.sum(offsets**2, axis=2) / 2)
+    heights = np.linalg.solve(bumps + 0.01 * np.eye(len(bumps)), voltages)
+    slopes = (np.moveaxis(offsets, 2, 0) * bumps) @ heights / _SLOPE_REACH_MM
+    variances = (_GAIN_ERROR * voltages) ** 2 + _ELECTRODE_ERROR_MM**2 / 2 * np.sum(
+        slopes**2, axis=0
+    )
+    return variances + _WHITE_ERROR**2 * np.mean(voltages**2, axis=0)
