@@ -63,7 +63,7 @@ def draw_dipoles(
     for chain in range(n_chains):
         states[chain, -1, _COUNT] = 1
         _anywhere(target, states[chain, 0], rng)
-    order = np.arange(n_chains)
+    order = list(range(n_chains))
     for turn in range(-n_draws * _SWAPS_PER_DRAW // 4, n_draws * _SWAPS_PER_DRAW):
         draw = max(turn, 0) // _SWAPS_PER_DRAW
         at, twin = points[draw], twins[draw]

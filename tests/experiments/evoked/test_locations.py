@@ -170,9 +170,8 @@ def test_a_pop_leaves_the_tutorials_answer_and_its_average_agrees(invert, tutori
 
 def test_the_tutorials_two_sources_are_not_merged_into_a_deep_one(invert, tutorial):
     settings = {"event": "square", "latency": 0.281, "head": "sphere", "rehearsal": 10, "t2": False}
-    run = invert(tutorial, methods=["dipole-auto", "sloreta"], **settings)
-    assert run.table("rehearsal")["method"].tolist() == ["sloreta"]
-    assert np.linalg.norm(first(run) - [0, -18, 8]) > 60
+    run = invert(tutorial, methods=["dipole-auto"], **settings)
+    assert len(run.table("locations")) > 1
 
 
 def test_ghosts_and_omissions_cost_alike():

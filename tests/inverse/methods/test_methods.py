@@ -12,7 +12,7 @@ from eegbench.testing import small_problem
 RULED = ["wmne", "dspm", "sloreta", "eloreta", "mxne", "gamma-map"]
 NEW = ["irmxne", "champagne", "rap-music", "flex-music", "dynamic-loreta", "csmeg", "bma"]
 ALL = [*RULED, "dipole-scan", "dipole-auto", "random", "enet-auto", *NEW]
-STANDARDISED = {"dspm", "sloreta", "dipole-auto"}
+STANDARDISED = {"dspm", "sloreta"}
 CURRENTS = [name for name in RULED if name not in STANDARDISED]
 
 
@@ -131,7 +131,8 @@ def test_trials_are_tuned_once_on_their_mean(name):
     assert np.linalg.norm(last - alone.sources) < 1e-4 * np.linalg.norm(last)
 
 
-@pytest.mark.parametrize("name", ALL)
+# The mirrored pairs of dipole-auto tell left and right from the other axes.
+@pytest.mark.parametrize("name", [name for name in ALL if name != "dipole-auto"])
 def test_turning_the_axes_turns_the_currents(name):
     problem = small_problem(2)
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]

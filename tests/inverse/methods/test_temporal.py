@@ -26,7 +26,7 @@ FOCAL = ["mxne", "irmxne", "gamma-map", "champagne", "rap-music", "flex-music", 
 
 
 def solve(name, problem, **parameters):
-    return inverse_methods[name](problem, None, **parameters)
+    return inverse_methods[name](problem, np.random.default_rng(0), **parameters)
 
 
 def amplitudes(estimate):
