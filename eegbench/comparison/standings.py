@@ -11,15 +11,14 @@ from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.statistics import (
     LEVEL,
     differences,
+    errors_apart,
     fewest_units,
     holm,
-    signed_rank_p,
-    signed_rank_tests,
+    mean_p,
 )
 from eegbench.core.records import Array
 
 BEST, TIE, BEHIND, UNTESTED, UNRANKED = "best", "tie", "behind", "untested", "unranked"
-_CLEAR_MAJORITY = 0.75
 
 
 def standings(
@@ -33,13 +32,13 @@ def standings(
     table: units by methods. Those that are not among the `rivals` (default: all) are `unranked`.
 
     The rival with the best mean is `best`, as is any with the same mean. Another is `behind` if
-    it loses to the leader consistently, by the signed-rank test. Otherwise it is a `tie`, or
-    `untested` where the units are too few for any test to have told.
+    its mean is significantly worse. Otherwise it is a `tie`, or `untested` where the units are too
+    few for the paired test to have told. Since the leader was picked from the data, the tests are
+    corrected over every pair of the table's methods, as in the table of all pairs.
 
-    The leader was picked from the data, so something must keep chance from putting the rest
-    behind. By default that is Holm's correction over every pair of the table's methods. With
-    a `margin` it is that the shortfall must exceed it; the tests are then uncorrected, and where
-    the units are too few, losing on three quarters of them counts as consistent.
+    With a `margin`, the shortfall must also exceed it. Too few units are then tested by the
+    variance that all the methods share, and the paired test, uncorrected, must agree as far as so
+    few can. A handful may be alike by chance, so that `behind` then speaks of these units alone.
     """
     ranked = table.notna().to_numpy().any(axis=0) & (criterion.best is not None)
     if rivals is not None:
@@ -58,27 +57,39 @@ def _against_leader(
     merit = sign * np.nanmean(table.to_numpy(float), axis=0)
     leader = merit.argmax()
     gaps = differences(table, [(table.columns[leader], method) for method in table.columns])
-    found = signed_rank_tests(gaps, higher_is_better=criterion.higher_is_better)
-    tests = {name: column.to_numpy() for name, column in found.items()}
-    shortfall, p_values = sign * tests["difference"], tests["p"]
+    shortfall = sign * gaps.mean().to_numpy()
 
-    testable = tests["n"] >= fewest_units(1)
-    if margin is None:
-        # As in the table of all pairs, which must not contradict the standings.
-        pairs = list(combinations(everyone.dropna(axis=1, how="all").columns, 2))
-        every = differences(everyone, pairs).to_numpy().T
-        corrected = holm(np.array([signed_rank_p(it[~np.isnan(it)]) for it in every]))
-        by_pair = dict(zip(map(frozenset, pairs), corrected, strict=True))
-        p_values = np.array(
-            [by_pair.get(frozenset([table.columns[leader], it]), 1) for it in table]
-        )
-        testable = tests["n"] >= fewest_units(len(pairs))
-    behind = (p_values < LEVEL) & (tests["leaning"] == "better")
+    pairs = list(combinations(everyone.dropna(axis=1, how="all").columns, 2))
+    every = differences(everyone, pairs).to_numpy().T
+    corrected = holm(np.array([mean_p(it[~np.isnan(it)]) for it in every]))
+    by_pair = dict(zip(map(frozenset, pairs), corrected, strict=True))
+    p_values = np.array([by_pair.get(frozenset([table.columns[leader], it]), 1) for it in table])
+    testable = gaps.count().to_numpy() >= fewest_units(len(pairs))
+    behind = p_values < LEVEL
     if margin is not None:
-        behind = np.where(testable, behind, tests["wins"] >= _CLEAR_MAJORITY * tests["n"])
+        alone = np.array([mean_p(gaps[it].dropna().to_numpy()) for it in gaps])
+        consistent = alone <= np.maximum(LEVEL, 2.0 ** (1 - gaps.count().to_numpy()))
+        beyond_chance = shortfall > _least_difference(table, gaps)
+        behind = np.where(testable, behind, consistent & beyond_chance)
         behind &= shortfall > margin
+        testable[:] = True
+    behind &= shortfall > 0
     level = np.isclose(merit, merit[leader], rtol=1e-9, atol=1e-12)
     return np.select([level, behind, testable], [BEST, BEHIND, TIE], UNTESTED), shortfall
+
+
+def _least_difference(table: pd.DataFrame, gaps: pd.DataFrame) -> Array:
+    """The shortfall that is significant by a two-way analysis of variance, for each method.
+
+    A pair that varies more than the methods do on average is held to its own variance.
+    """
+    values = table.dropna().to_numpy(float)
+    n_units, n_methods = values.shape
+    if (freedom := (n_units - 1) * (n_methods - 1)) < 1:
+        return np.zeros(n_methods)
+    residuals = values - values.mean(axis=0) - values.mean(axis=1, keepdims=True) + values.mean()
+    variance = np.fmax(2 * np.sum(residuals**2) / freedom, gaps.var().to_numpy())
+    return errors_apart(n_methods, freedom) * np.sqrt(variance / n_units)
 
 
 def too_few(n_units: int, n_methods: int, units: str) -> str:

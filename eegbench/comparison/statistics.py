@@ -1,55 +1,63 @@
 """Intervals and tests for methods that were run on the same units: cases, or recordings.
 
 `scores` is always a frame with a row per unit and a column per method. NaN marks a unit on
-which a method has no score.
+which a method has no score. Methods are ranked by their means, so the mean is what is tested.
 """
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
-from math import erfc, sqrt
+from math import comb
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from eegbench.core.records import Array
 
 LEVEL = 0.05
-_RESAMPLES = 10_000
-# Resamples and columns at a time, which bound the memory.
-_BATCH = 500
-_COLUMNS = 500
-_MOST_EXACT = 100
+FEWEST_FOR_INTERVAL = 10
+"""Fewer units too often miss the long tail of a skewed score, and so its mean."""
+# A sample understates its skewness just when its mean is furthest off. This many of the
+# skewness's standard errors keep the level on the scores of benchmarks/levels_scores.py.
+_SKEWNESS_ERRORS = 2.5
 # Differences this small beside the scores are rounding, and must not decide a test.
 _ROUNDING = 1e-9
 
 
 def intervals(scores: pd.DataFrame) -> pd.DataFrame:
-    """`low` and `high` by column: the 95% percentile bootstrap of its mean (Efron, 1979).
+    """`low` and `high` by column: the 95% t interval of its mean, widened for skewness.
 
-    They are NaN for fewer than two values, and do not depend on the other columns.
+    They are NaN for fewer than ten values or for equal ones, and depend on no other column.
     """
-    # Sorted, so that the intervals do not depend on the order in which fits finished.
-    values = scores.sort_index().to_numpy(float)
-    ends = np.full((2, values.shape[1]), np.nan)
-    if (enough := np.isfinite(values).sum(axis=0) > 1).any():
-        ends[:, enough] = _bootstrap(values[:, enough])
-    return pd.DataFrame(ends.T, scores.columns, ["low", "high"])
+    ends = np.full((scores.shape[1], 2), np.nan)
+    for row, column in zip(ends, scores.to_numpy(float).T, strict=True):
+        values = column[np.isfinite(column)]
+        if len(values) >= FEWEST_FOR_INTERVAL and np.ptp(values):
+            reach = special.stdtrit(len(values) - 1, 1 - LEVEL / 2)
+            row[:] = [
+                sign * max(mean - reach * error for mean, error in _lower_estimates(sign * values))
+                for sign in (1, -1)
+            ]
+    return pd.DataFrame(ends, scores.columns, ["low", "high"])
 
 
-def signed_rank_p(differences: Array) -> float:
-    """Two-sided p of Wilcoxon's (1945) signed-rank test; zero differences are left out.
+def mean_p(differences: Array) -> float:
+    """Two-sided p of the paired t test that `intervals` inverts: is the mean difference zero?
 
-    Exact for up to 100 differences, tied ranks included, and by the normal approximation beyond.
+    It is never below the chance that all the differences other than zero share their sign, so
+    that a few units cannot prove much by happening to be alike.
     """
-    signed = _signed_ranks(differences)
-    ranks = np.abs(signed)
-    excess = abs(signed.sum())
-    if len(ranks) > _MOST_EXACT:
-        return erfc(excess / float(np.linalg.norm(ranks)) / sqrt(2))
-    smaller = (ranks.sum() - excess) // 2
-    return float(min(1.0, 2 * _rank_sum_distribution(tuple(np.sort(ranks).tolist()))[smaller]))
+    floor = 2.0 ** (1 - np.count_nonzero(differences))
+    if floor >= 1 or not differences.sum():
+        return 1.0
+    estimates = _lower_estimates(differences * np.sign(differences.sum()))
+    t = max(mean / error if error else np.inf if mean > 0 else 0 for mean, error in estimates)
+    return float(max(floor, 2 * special.stdtr(len(differences) - 1, -t)))
+
+
+def errors_apart(n_methods: int, degrees_of_freedom: float = np.inf) -> float:
+    """The standard errors by which any two of so many equal methods differ, at most, in 95%."""
+    return float(stats.t.isf(LEVEL / 2 / max(comb(n_methods, 2), 1), degrees_of_freedom))
 
 
 def holm(p_values: Array) -> Array:
@@ -72,19 +80,20 @@ def paired_comparisons(
     """Compare `pairs` of methods (default: all), each on the units that both have.
 
     Columns: `first second n difference low high wins ties losses p p_holm verdict`.
-    `difference` is the mean of first minus second and `low`, `high` its bootstrap interval.
-    `verdict` speaks of the first: `better` or `worse` if `p_holm` is below 0.05 and the
-    signed ranks agree with the mean on the direction, and otherwise `tie`.
+    `difference` is the mean of first minus second and `low`, `high` its interval.
+    `verdict` speaks of the first: `better` or `worse` if `p_holm` is below 0.05, and otherwise
+    `tie`. The counts of wins and losses describe, and may lean the other way than the mean.
     """
     pairs = list(combinations(scores.columns, 2) if pairs is None else pairs)
     gaps = differences(scores, pairs)
-    tests = signed_rank_tests(gaps, higher_is_better=higher_is_better)
-    table = pd.DataFrame(pairs, columns=["first", "second"]).join(
-        [tests.iloc[:, :2], intervals(gaps), tests.iloc[:, 2:]]
-    )
+    gains = gaps if higher_is_better else -gaps
+    table = pd.DataFrame(pairs, columns=["first", "second"])
+    table = table.assign(n=gaps.count(), difference=gaps.mean()).join(intervals(gaps))
+    table = table.assign(wins=(gains > 0).sum(), ties=(gains == 0).sum(), losses=(gains < 0).sum())
+    table["p"] = [mean_p(column[~np.isnan(column)]) for column in gaps.to_numpy().T]
     table["p_holm"] = holm(table["p"].to_numpy())
-    table["verdict"] = table.pop("leaning").where(table["p_holm"] < LEVEL, "tie")
-    return table
+    leaning = np.where(gains.mean() > 0, "better", "worse")
+    return table.assign(verdict=np.where(table["p_holm"] < LEVEL, leaning, "tie"))
 
 
 def differences(scores: pd.DataFrame, pairs: Sequence[tuple[Hashable, Hashable]]) -> pd.DataFrame:
@@ -98,13 +107,6 @@ def differences(scores: pd.DataFrame, pairs: Sequence[tuple[Hashable, Hashable]]
     return pd.DataFrame(gaps, scores.index)
 
 
-def signed_rank_tests(gaps: pd.DataFrame, *, higher_is_better: bool) -> pd.DataFrame:
-    """A row per column of `differences`: `n difference wins ties losses p leaning`."""
-    sign = 1 if higher_is_better else -1
-    rows = [_test(column[~np.isnan(column)], sign) for column in gaps.to_numpy(float).T]
-    return pd.DataFrame(rows, columns=["n", "difference", "wins", "ties", "losses", "p", "leaning"])
-
-
 def mean_ranks(scores: pd.DataFrame, *, higher_is_better: bool) -> pd.Series:
     """Each method's mean rank over the units; 1 is best, and a missing score ranks last."""
     ranks = scores.round(9).rank(axis=1, ascending=not higher_is_better, na_option="bottom")
@@ -116,55 +118,20 @@ def fewest_units(n_comparisons: int) -> int:
     return int(np.floor(np.log2(2 * max(n_comparisons, 1) / LEVEL))) + 1
 
 
-def _test(gaps: Array, sign: int) -> tuple[object, ...]:
-    gains = sign * gaps
-    agreed = np.sign(_signed_ranks(gains).sum()) + np.sign(gains.sum())
-    return (
-        len(gains),
-        gaps.mean() if len(gains) else np.nan,
-        *(int(count.sum()) for count in (gains > 0, gains == 0, gains < 0)),
-        signed_rank_p(gaps),
-        {2: "better", -2: "worse"}.get(int(agreed), "tie"),
-    )
+def _lower_estimates(values: Array) -> Iterator[tuple[float, float]]:
+    """Yield means, each with a standard error that serves for a lower bound on the true mean.
 
-
-def _signed_ranks(gaps: Array) -> Array:
-    """Those of the gaps that are not zero. Doubled, so that the mean rank of a tie is whole."""
-    gaps = gaps[gaps != 0]
-    _, group, sizes = np.unique(np.abs(gaps), return_inverse=True, return_counts=True)
-    return (2 * sizes.cumsum() - sizes + 1)[group] * np.sign(gaps).astype(int)
-
-
-@lru_cache(256)
-def _rank_sum_distribution(ranks: tuple[int, ...]) -> Array:
-    """The chance of each sum or less, when a coin decides whether each rank counts."""
-    ways = np.zeros(sum(ranks) + 1)
-    ways[0] = 1.0
-    for rank in ranks:
-        ways[rank:] += ways[:-rank].copy()
-    return ways.cumsum() / 2.0 ** len(ranks)
-
-
-def _bootstrap(values: Array) -> Array:
-    """The (2, column) ends. Columns that have the same units share their resamples."""
-    ends = np.empty((2, values.shape[1]))
-    patterns, group = np.unique(np.isfinite(values).T, axis=0, return_inverse=True)
-    for index, units in enumerate(patterns):
-        columns = np.flatnonzero(group == index)
-        for some in np.split(columns, range(_COLUMNS, len(columns), _COLUMNS)):
-            ends[:, some] = _percentiles(values[np.ix_(units, some)])
-    return ends
-
-
-def _percentiles(values: Array) -> Array:
-    n = len(values)
-
-    def means(drawn: Array, axis: int) -> Array:
-        # Counting how often each unit was drawn makes every column's mean one matrix product.
-        flat = drawn.astype(int).reshape(-1, n) + np.arange(0, drawn.size, n)[:, None]
-        counts = np.bincount(flat.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        return (counts / n @ values).T
-
-    options = {"n_resamples": _RESAMPLES, "batch": _BATCH, "confidence_level": 1 - LEVEL}
-    found = stats.bootstrap([np.arange(n)], means, method="percentile", rng=0, **options)
-    return np.array(found.confidence_interval)
+    A long lower tail calls for more than Student's error, by the first term of the Edgeworth
+    expansion of t (Hall, 1992). A far outlier above, such as a failed fit's score, would swell the
+    error and so weaken the evidence that it adds to. The values are therefore also taken capped at
+    Tukey's outer fence, which can only lower their mean.
+    """
+    n, ordered = len(values), np.sort(values)
+    lower, upper = np.interp([(n - 1) / 4, 3 * (n - 1) / 4], np.arange(n), ordered)
+    t = special.stdtrit(n - 1, 1 - LEVEL / 2)
+    for sample in (ordered, np.minimum(ordered, upper + 3 * (upper - lower))):
+        mean, deviation = sample.mean(), sample.std(ddof=1)
+        skewness = np.mean(((sample - mean) / deviation) ** 3) if deviation else 0
+        lower_tail = max(0, _SKEWNESS_ERRORS * np.sqrt(6 / n) - skewness)
+        widening = 1 + lower_tail * (2 * t**2 + 1) / (6 * t * np.sqrt(n))
+        yield mean, widening * deviation / np.sqrt(n)

@@ -79,17 +79,17 @@ def test_every_measure_gets_its_tests_in_its_own_direction():
     assert summaries({}).empty
 
 
-def test_equal_methods_are_rarely_put_behind():
-    rng = np.random.default_rng(0)
-    tables = (pd.DataFrame(rng.normal(size=(20, 6)), columns=[*"abcdef"]) for _ in range(100))
-    assert sum((standings(t, GAIN)["standing"] == "behind").any() for t in tables) <= 8
+@pytest.mark.parametrize(("n", "margin"), [(20, None), (20, 0.05), (8, 0.05), (4, 0.05)])
+def test_equal_methods_are_rarely_put_behind_a_leader_picked_among_them(n, margin):
+    tables = map(pd.DataFrame, np.random.default_rng(0).normal(size=(100, n, 8)))
+    assert sum("behind" in set(standings(t, GAIN, margin=margin)["standing"]) for t in tables) <= 7
 
 
 def test_too_few_units_leave_a_lead_untested_unless_it_clears_a_margin():
     table = pd.DataFrame({"a": [9.0, 8, 9], "near": [8.5, 7.5, 8.5], "far": [1.0, 2, 1]})
     assert standings(table, GAIN)["standing"].tolist() == ["best", "untested", "untested"]
     with_margin = standings(table, GAIN, margin=1)
-    assert with_margin["standing"].tolist() == ["best", "untested", "behind"]
+    assert with_margin["standing"].tolist() == ["best", "tie", "behind"]
     assert with_margin.loc["near", "shortfall"] == 0.5
     assert "3, where 7 are needed" in too_few(3, 3, "recordings")
     assert not too_few(7, 3, "recordings")

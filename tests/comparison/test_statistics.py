@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks.levels_scores import score_levels
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.leaderboard import against
 from eegbench.comparison.standings import standings
@@ -10,24 +11,40 @@ from eegbench.comparison.statistics import (
     fewest_units,
     holm,
     intervals,
+    mean_p,
     mean_ranks,
     paired_comparisons,
-    signed_rank_p,
 )
 
 
-@pytest.mark.parametrize(("n", "method"), [(5, "exact"), (14, "exact"), (200, "asymptotic")])
-def test_signed_rank_agrees_with_scipy(n, method):
-    differences = np.random.default_rng(n).normal(0.3, 1, n)
-    expected = stats.wilcoxon(differences, method=method).pvalue
-    assert signed_rank_p(differences) == pytest.approx(expected)
+def test_tests_and_intervals_keep_their_levels_on_skewed_bounded_and_tied_scores():
+    rows = list(score_levels(100, sizes=(3, 10)))
+    assert len(rows) == 7
+    assert [row for row in rows if not row.met] == []
 
 
-def test_signed_rank_is_exact_for_counts_with_ties_and_zeros():
-    differences = np.array([1.0, 1, 2, -1, 0, 3, 2, 2, 0, -2, 4])
-    every_sign = stats.PermutationMethod(n_resamples=np.inf)
-    expected = stats.wilcoxon(differences, method=every_sign).pvalue
-    assert signed_rank_p(differences) == pytest.approx(expected)
+def test_many_units_get_students_test_and_interval():
+    values = np.random.default_rng(0).normal(0.03, 1, 5000)
+    student = stats.ttest_1samp(values, 0)
+    assert mean_p(values) == pytest.approx(student.pvalue, rel=0.03)
+    ends = intervals(pd.DataFrame(values)).loc[0].tolist()
+    assert ends == pytest.approx(list(student.confidence_interval()), abs=1e-4)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 6, 9])
+def test_few_units_get_no_interval(n):
+    assert intervals(pd.DataFrame(np.arange(float(n)))).isna().all(axis=None)
+
+
+def test_a_significant_difference_has_an_interval_without_zero():
+    gaps = np.random.default_rng(0).exponential(size=(15, 300)) - 0.5
+    significant = [mean_p(column) < 0.05 for column in gaps.T]
+    assert 50 < sum(significant) < 250
+    assert significant == list(intervals(pd.DataFrame(gaps)).prod(axis=1) > 0)
+
+
+def test_one_huge_win_does_not_hide_the_many_small_ones():
+    assert mean_p(np.append(np.linspace(1, 2, 13), 190)) < 0.001
 
 
 def test_holm_steps_down_and_never_falls():
@@ -39,9 +56,7 @@ def test_intervals_are_those_of_each_column_alone_in_any_order():
     scores.loc[:9, 1] = scores.loc[1:, 2] = np.nan
     ends = intervals(scores)
     for column in (0, 1):
-        values = [scores[column].dropna()]
-        alone = stats.bootstrap(values, np.mean, n_resamples=10_000, method="percentile", rng=0)
-        assert ends.loc[column].tolist() == pytest.approx(list(alone.confidence_interval))
+        assert ends.loc[[column]].equals(intervals(scores[[column]].dropna()))
     assert ends.loc[2].isna().all()
     assert intervals(scores[::-1]).equals(ends)
 
@@ -56,17 +71,18 @@ def test_comparisons_find_a_small_paired_gain_and_let_copies_tie():
     assert table.loc[("a", "b"), "difference"] == pytest.approx(-1)
 
 
-def test_no_verdict_where_ranks_and_mean_disagree():
-    scores = pd.DataFrame({"a": [1.0] * 29 + [-1000.0], "b": 0.0})
+@pytest.mark.parametrize(("win", "verdict"), [(0.05, "tie"), (0.5, "better")])
+def test_the_verdict_is_about_the_mean_whoever_wins_more_cases(win, verdict):
+    scores = pd.DataFrame({"a": [win] * 21 + [-0.01] * 99, "b": 0.0})
     row = paired_comparisons(scores, higher_is_better=True).iloc[0]
-    assert row.p_holm < 0.001
-    assert row.verdict == "tie"
+    assert (row.wins, row.losses, row.verdict) == (21, 99, verdict)
+    assert (row.p_holm < 0.05) == (row.low > 0) == (verdict == "better")
 
 
 @pytest.mark.parametrize("n_comparisons", [1, 3, 22])
 def test_fewest_units_is_the_first_that_can_reach_significance(n_comparisons):
     n = fewest_units(n_comparisons)
-    best, short = (signed_rank_p(np.arange(1.0, k + 1)) * n_comparisons for k in (n, n - 1))
+    best, short = (mean_p(np.ones(k)) * n_comparisons for k in (n, n - 1))
     assert best < 0.05 <= short
 
 

@@ -95,7 +95,7 @@ def _verdict(board: pd.DataFrame, n_subjects: int, unit: str) -> str:
             f"works, but a ranking needs more than {count(n_subjects, unit)}."
         )
     ties = ranked.loc[ranked["standing"].isin([BEST, TIE]), "method"].tolist()[1:]
-    tied = f", and the tests do not separate it from {in_prose(ties, 6)}" if ties else ""
+    tied = f", but not significantly ahead of {in_prose(ties, 6)}" if ties else ""
     return f"{first} leads with {lowest:.1f} mm{tied}."
 
 

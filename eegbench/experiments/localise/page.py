@@ -9,6 +9,7 @@ import pandas as pd
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.leaderboard import against
 from eegbench.comparison.standings import BEHIND, BEST, TIE, UNTESTED, too_few
+from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
 from eegbench.experiments.localise.conclusions import PAPER_MEASURES, read_table
@@ -30,6 +31,7 @@ from eegbench.report.words import count, in_prose
 
 _MOST_DRAWN = 40
 _MOST_MAPS = 23
+_MEANS = f"Means over the cases, with 95% intervals where there are {FEWEST_FOR_INTERVAL} or more."
 _DIFFERENCES = ("with_crime", "without_crime", "difference", "low", "high")
 _HEADERS = {
     "method": "Method",
@@ -106,7 +108,7 @@ def _verdict(stored: InverseResults) -> str:
             unit = " mm" if measure.name.endswith("_mm") else ""
             sentences.append(
                 f"{measure.title.removesuffix(', mm')}: {leader} leads with {value}{unit}"
-                + (f", and the tests do not separate it from {in_prose(ties, 6)}." if ties else ".")
+                + (f", but not significantly ahead of {in_prose(ties, 6)}." if ties else ".")
             )
             untested |= bool(stored.standing(measure.name, UNTESTED))
     sentences += ["The cases are too few to test the differences."] if untested else []
@@ -149,7 +151,7 @@ def _ranking(stored: InverseResults) -> Iterator[Block]:
     if stored.shown:
         board = stored.board.head(_MOST_DRAWN)
         draw = partial(figures.ranking_figure, board, stored.shown, stored.chance_mm)
-        yield Picture("ranking", draw, "Means over the cases, with 95% bootstrap intervals.")
+        yield Picture("ranking", draw, _MEANS)
 
 
 def _comparisons(stored: InverseResults) -> Iterator[Block]:
@@ -157,9 +159,11 @@ def _comparisons(stored: InverseResults) -> Iterator[Block]:
         return
     draws = stored.cases["draw"].nunique()
     yield Text(
-        f"Wilcoxon signed-rank tests over {count(draws, 'draw')} of sources, corrected by Holm "
-        "over all pairs within a measure. A tie means that the test found no difference at 0.05. "
-        "comparisons.csv has every pair and measure."
+        f"Paired t tests of the means over {count(draws, 'draw')} of sources, which allow for "
+        "skewness. Holm's correction runs over all pairs within a measure; the intervals are not "
+        "corrected. A tie means that the means do not differ significantly at 0.05. A method can "
+        "win most cases and still have the worse mean, if its losses are large. comparisons.csv "
+        "has every pair and measure."
     )
     if warning := too_few(draws, len(stored.board), "draws"):
         yield Text(warning, "warning")
@@ -209,7 +213,7 @@ def _wins(stored: InverseResults) -> Iterator[Block]:
                     stored.ranking,
                     measure,
                 ),
-                "Means over the cases, with 95% bootstrap intervals.",
+                _MEANS,
             )
         yield Picture(
             f"wins-{measure.name}",

@@ -4,23 +4,38 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import comb
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eegbench.comparison.criteria import Criterion, write_criteria
-from eegbench.comparison.leaderboard import by_unit, lost_fits, outcomes, summaries, with_worst
-from eegbench.comparison.standings import BEHIND, BEST, UNRANKED, standings
-from eegbench.comparison.statistics import paired_comparisons
+from eegbench.comparison.leaderboard import (
+    against,
+    by_unit,
+    lost_fits,
+    outcomes,
+    summaries,
+    with_worst,
+)
+from eegbench.comparison.standings import BEHIND, BEST, TIE, UNRANKED, standings
+from eegbench.comparison.statistics import errors_apart, fewest_units, paired_comparisons
 from eegbench.core.hdf5 import open_result
 from eegbench.core.records import Array, MethodFacts
 from eegbench.core.status import SCORED
 from eegbench.core.tables import write_csv
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.rank_ica.config import SPHERING, Pipeline, RankConfig
-from eegbench.experiments.rank_ica.stored import GAINS, HELD_OUT, MIR, PLANTED, RECOVERY
+from eegbench.experiments.rank_ica.stored import (
+    GAINS,
+    HELD_OUT,
+    MIR,
+    PLANTED,
+    POOLED,
+    RECOVERY,
+    SHORTFALL,
+)
 from eegbench.simulation.planting import MARGIN, paired_error
 
 TIED, CONTROL, INCOMPLETE = "tied", "control", "incomplete"
@@ -75,13 +90,24 @@ def write_ranking(
     }
     if config.origin == "simulated":
         written["judges"] = _record(board, by_recording, measures, recordings)
+        if board["recommended"].any():
+            written[POOLED] = _pooled_record(board, by_recording, recordings)
     for name, table in written.items():
         write_csv(table.assign(data=config.origin), folder / f"{name}.csv")
     write_criteria(measures.values(), folder)
 
 
-def shortlist(rivals: pd.DataFrame) -> pd.DataFrame:
-    """The rows within the margin of the best `planted`.
+def shortfalls(planted: pd.DataFrame) -> pd.Series:
+    """From people by methods, each method's RMS shortfall from each person's best `planted`.
+
+    A method that trails a little still finds most sources, and one that trails far finds none.
+    The mean would hide that, and so prefer a method that fails on some of the people.
+    """
+    return planted.rsub(planted.max(axis=1), axis=0).pow(2).mean().pow(0.5)
+
+
+def shortlist(rivals: pd.DataFrame, n_people: int) -> pd.DataFrame:
+    """The rows within the margin of the least shortfall. Like chance, it shrinks with more people.
 
     A fit that stopped at its iteration cap yields to the same pipeline run further, unless it
     leads that by the margin. Stopping early can look good on held-out data and separate nothing.
@@ -96,7 +122,7 @@ def shortlist(rivals: pd.DataFrame) -> pd.DataFrame:
         & (planted >= planted[:, None] - MARGIN)
     )
     kept = rivals[~yields.any(axis=1)]
-    return kept[kept[PLANTED] >= kept[PLANTED].max() - MARGIN]
+    return kept[kept[SHORTFALL] <= kept[SHORTFALL].min() + MARGIN / np.sqrt(n_people)]
 
 
 def independence(rivals: pd.DataFrame) -> pd.Series:
@@ -105,12 +131,12 @@ def independence(rivals: pd.DataFrame) -> pd.Series:
 
 
 def pick(rivals: pd.DataFrame, recordings: pd.DataFrame) -> str:
-    """The label to recommend, among rows that all have `planted`.
+    """The label to recommend, among rows that all have `planted` and its shortfall.
 
     Plants are independent, so they leave untested what MIR measures. Time varies from run to run,
     so it counts only where MIR does not compare, and only beyond a second and a factor of two.
     """
-    listed = shortlist(rivals)
+    listed = shortlist(rivals, recordings["person"].nunique())
     reduction = independence(listed)
     negligible = _NEGLIGIBLE_BITS * (recordings["rank"] * recordings["sfreq"]).mean()
     listed = listed[~(reduction < reduction.max() - negligible)]
@@ -118,7 +144,7 @@ def pick(rivals: pd.DataFrame, recordings: pd.DataFrame) -> str:
         converged = listed[listed["status"] == "ok"]
         return str(reduction[(converged if len(converged) else listed).index].idxmax())
     quick = listed[listed["seconds"] <= max(2 * listed["seconds"].min(), _INSTANT_SECONDS)]
-    return str(quick[PLANTED].idxmax())
+    return str(quick[SHORTFALL].idxmin())
 
 
 def _entries(
@@ -193,21 +219,29 @@ def _decided(
     recordings: pd.DataFrame,
     plants: Plants,
 ) -> pd.DataFrame:
-    """The board in its order, with `standing`, `recommended` and `planted_error`."""
+    """The board in its order, with `standing`, `recommended`, and what those rest on."""
     planted = board[PLANTED].notna().any()
     by = PLANTED if planted else PAPERS_MEASURE
     rivals = board[board["complete"] & ~board["control"] & board[by].notna()]
-    table = by_person[by][rivals.index]
-    found = standings(table, measures[by], margin=MARGIN if planted else None)
-    behind, best = found["standing"] == BEHIND, found["standing"] == BEST
+    table = by_person[by][board.index[~board["control"]]]
+    found = standings(table, measures[by], list(rivals.index), MARGIN if planted else None)
+    standing = found.loc[rivals.index, "standing"].replace(TIE, TIED)
     board = board.assign(standing=UNRANKED, recommended=False, planted_error=np.nan)
+    board[SHORTFALL] = np.nan
     if planted and len(rivals):
-        board["planted_error"] = _errors(str(rivals[PLANTED].idxmax()), recordings, plants)
-        behind &= found["shortfall"] > 2 * board.loc[rivals.index, "planted_error"]
+        leader = str(rivals[PLANTED].idxmax())
+        board["planted_error"] = _errors(leader, recordings, plants)
+        freedom = sum(own[leader].size - 1 for own in plants.values() if leader in own)
+        chance = errors_apart(len(rivals), freedom) * board.loc[rivals.index, "planted_error"]
+        # A test across enough people has already allowed for the draw of the plants.
+        enough = len(table) >= fewest_units(comb(table.shape[1], 2))
+        behind = (standing == BEHIND) & (enough | (found.loc[rivals.index, "shortfall"] > chance))
+        board[SHORTFALL] = shortfalls(table[rivals.index])
+        rivals = board.loc[rivals.index]
         better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[SPHERING, PLANTED]) + 1e-6]
         board["recommended"] = board.index == (pick(better, recordings) if len(better) else None)
-        best = board.loc[rivals.index, "recommended"]
-    board.loc[rivals.index, "standing"] = np.select([best, behind], [BEST, BEHIND], TIED)
+        standing[:] = np.select([board["recommended"][rivals.index], behind], [BEST, BEHIND], TIED)
+    board.loc[rivals.index, "standing"] = standing
     board.loc[~board["complete"], "standing"] = INCOMPLETE
     board.loc[board["control"], "standing"] = CONTROL
     keys = ["recommended", "complete", by, HELD_OUT, MIR]
@@ -240,7 +274,7 @@ def _errors(leader: str, recordings: pd.DataFrame, plants: Plants) -> pd.Series:
 
 
 def _comparisons(tested: Mapping[Criterion, pd.DataFrame], rivals: list[str]) -> pd.DataFrame:
-    """Holm's correction runs within each measure and family."""
+    """The leader is picked from the data, so its tests too are corrected over all pairs."""
     frames = []
     for criterion in sorted(tested, key=lambda it: it.name):
         table, high = tested[criterion].filter(items=rivals), criterion.higher_is_better
@@ -248,15 +282,37 @@ def _comparisons(tested: Mapping[Criterion, pd.DataFrame], rivals: list[str]) ->
             continue
         losses = table.mean(skipna=False) * (-1 if high else 1)
         leader = losses.sort_values(kind="stable").index[0]
-        families: dict[str, Any] = {}
+        tests = paired_comparisons(table, higher_is_better=high).assign(measure=criterion.name)
         if len(table) > 1 and table.shape[1] <= _MOST_PAIRED_METHODS:
-            families["all pairs"] = None
-        families["leader"] = [(leader, other) for other in table.columns if other != leader]
-        for family, pairs in families.items():
-            tests = paired_comparisons(table, higher_is_better=high, pairs=pairs)
-            frames.append(tests.assign(measure=criterion.name, family=family))
+            frames.append(tests.assign(family="all pairs"))
+        frames.append(against(tests, leader).assign(family="leader"))
     empty = paired_comparisons(pd.DataFrame(), higher_is_better=True)
     return pd.concat(frames or [empty]).reindex(columns=["measure", "family", *empty.columns])
+
+
+def _rivals(board: pd.DataFrame) -> pd.DataFrame:
+    return board[~board["standing"].isin([CONTROL, INCOMPLETE])]
+
+
+def _board_of(
+    subjects: Sequence[str], board: pd.DataFrame, by_recording: Mapping[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """The board as these simulated subjects alone would have filled it."""
+    own = {measure: table.loc[subjects] for measure, table in by_recording.items()}
+    means = {measure: table.mean() for measure, table in own.items()}
+    return board.assign(**means, **{SHORTFALL: shortfalls(own[PLANTED][_rivals(board).index])})
+
+
+def _pooled_record(
+    board: pd.DataFrame, by_recording: Mapping[str, pd.DataFrame], recordings: pd.DataFrame
+) -> pd.DataFrame:
+    """The method that each kind's subjects get together, and the true maps that it loses."""
+    rows = []
+    for kind, group in recordings.groupby("kind", sort=False):
+        rivals = _rivals(_board_of(list(group["recording"]), board, by_recording))
+        picked, found = pick(rivals.dropna(subset=PLANTED), group), rivals[RECOVERY]
+        rows.append((kind, len(group), picked, found.idxmax(), found.max() - found[picked]))
+    return pd.DataFrame(rows, columns=["kind", "subjects", "recommended", "best", "regret"])
 
 
 def _record(
@@ -269,8 +325,8 @@ def _record(
     rows = []
     judges = [it for name, it in measures.items() if it.best and name not in _TRUTHS]
     for name, kind in zip(recordings["recording"], recordings["kind"], strict=True):
-        own = board.assign(**{measure: table.loc[name] for measure, table in by_recording.items()})
-        rivals = own[~own["standing"].isin([CONTROL, INCOMPLETE])]
+        own = _board_of([name], board, by_recording)
+        rivals = _rivals(own)
         if len(rivals) < _FEWEST_TO_CORRELATE:
             continue
         truths = rivals[list(_TRUTHS)]

@@ -19,9 +19,11 @@ RECOVERY = "recovered"
 MIR = "mir_bits_per_second"
 HELD_OUT = "held_out_mir_bits_per_second"
 PLANTED = "planted"
+SHORTFALL = "planted_shortfall"
 # The columns that give each reduction less that of sphering.
 GAINS = {MIR: "mir_gain_bits_per_second", HELD_OUT: "held_out_mir_gain_bits_per_second"}
 VERDICT_FILE = "verdict.json"
+POOLED = "judges_pooled"
 
 INFERRED_MARK = "†"
 INFERRED_NOTE = (
@@ -90,7 +92,7 @@ class Ranking:
         return f" {INFERRED_NOTE}" if self.board["inferred"].any() else ""
 
     def intervals(self, measure: str) -> pd.DataFrame:
-        """`low` and `high` by method; no rows for a single person."""
+        """`low` and `high` by method; no rows for too few people."""
         statistics = read_csv(self.folder / "statistics.csv").set_index("method")
         return statistics.loc[statistics["measure"] == measure, ["low", "high"]].dropna()
 

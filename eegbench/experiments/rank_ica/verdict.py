@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from eegbench.comparison.standings import UNRANKED
-from eegbench.comparison.statistics import fewest_units
+from eegbench.comparison.statistics import errors_apart, fewest_units
+from eegbench.core.tables import read_csv
 from eegbench.experiments.rank_ica.config import SPHERING, Pipeline
 from eegbench.experiments.rank_ica.ranking import (
     CONTROL,
@@ -19,7 +20,9 @@ from eegbench.experiments.rank_ica.ranking import (
 from eegbench.experiments.rank_ica.stored import (
     HELD_OUT,
     PLANTED,
+    POOLED,
     RECOVERY,
+    SHORTFALL,
     IcaVerdict,
     Ranking,
     read_ranking,
@@ -40,13 +43,16 @@ _IN_WORDS = {
 }
 _PLANTED_RULE = (
     f"Of the methods within {MARGIN} of the best planted score, the one with the highest held-out "
-    "MIR is recommended; where ranks differ, so that MIR does not compare, speed decides. A method "
-    f"is behind if it trails by more than {MARGIN} and two paired standard errors, and does so "
-    "consistently across people."
+    "MIR is recommended; where ranks differ, so that MIR does not compare, speed decides. In a "
+    "group, the RMS shortfall from each person's best score takes the score's place, and that "
+    "margin is divided by the root of the number of people. A method is behind if its mean trails "
+    f"by more than {MARGIN} and by more than chance allows, "
+    "after correction for all pairs of methods."
 )
 _PAPERS_RULE = (
     "Methods are in order of the 2007 paper's measure, the count of near-dipolar components. One "
-    "is behind if a signed-rank test across people says so, after Holm's correction."
+    "is behind if a paired t test across people says so, after Holm's correction over all pairs, "
+    "and untested if the people are too few for that."
 )
 
 
@@ -77,7 +83,14 @@ def _advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
     floor = ranking.board.loc[SPHERING, PLANTED]
     opening = f"On {ranking.subjects}, use" if ranking.origin == "simulated" else "Use"
     answer = f"{opening} {_pipeline(rivals.iloc[0])}."
-    listed = shortlist(rivals[scores > floor])
+    listed = shortlist(rivals[scores > floor], ranking.people)
+    leader, shortfall = scores.idxmax(), rivals[SHORTFALL]
+    if leader not in listed.index and shortfall[label] < shortfall[leader]:
+        return (
+            f"{answer} It stays closer to each person's best method than {leader}, which "
+            f"recovers the most planted sources on average (an RMS shortfall of "
+            f"{shortfall[label]:.2f}, against {shortfall[leader]:.2f})."
+        )
     if len(listed) > 1:
         others = listed.drop(label)
         reduction = independence(listed)
@@ -98,7 +111,7 @@ def _advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
             f"{in_prose(others.index, _MOST_NAMED)} ({scores[label]:.2f}, against {floor:.2f} for "
             f"sphering), and {why}."
         )
-    against = [f"{score:.2f} for {it}" for it, score in scores.iloc[1:2].items()]
+    against = [f"{score:.2f} for {it}" for it, score in scores.drop(label).nlargest(1).items()]
     return (
         f"{answer} It recovers {scores[label]:.2f} of the planted sources, against "
         f"{in_prose([*against, f'{floor:.2f} for sphering'])}."
@@ -146,11 +159,17 @@ def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
     """Yield the caveats about the recommended method."""
     best, board = rivals.iloc[0], ranking.board
     sphering = board.loc[SPHERING]
-    if rivals[PLANTED].max() - sphering[PLANTED] <= max(MARGIN, 2 * sphering["planted_error"]):
+    chance = errors_apart(len(rivals) + 1) * sphering["planted_error"]
+    if rivals[PLANTED].max() - sphering[PLANTED] <= max(MARGIN, chance):
         yield f"The lead of {best.name} over sphering, which separates nothing, may be chance."
     beyond = rivals[PLANTED] < rivals[PLANTED].max() - MARGIN
     if lower := list(rivals.index[beyond & (rivals["standing"] == TIED)]):
         yield f"{in_prose(lower, _MOST_NAMED)} scored lower, but the difference is not significant."
+    if ranking.people > 1 and best[SHORTFALL] > 2 * MARGIN:
+        yield (
+            f"No method suits everyone: {best.name} falls {best[SHORTFALL]:.2f} short of each "
+            "person's best planted score (RMS). scores.csv has each person's."
+        )
     if len(rivals) > 1 and ranking.people < fewest_units(1):
         these = "this person" if ranking.people == 1 else f"these {ranking.people} people"
         yield f"This holds for {these}. A test across people needs {fewest_units(1)} of them."
@@ -158,6 +177,15 @@ def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
         yield (
             f"Against the truth, it finds {best[RECOVERY]:.1f} maps, and {found.idxmax()} finds "
             f"{found.max():.1f}."
+        )
+    if ranking.origin == "simulated" and ranking.recordings["kind"].nunique() > 1:
+        picks = in_prose(
+            f"{it.recommended} on {it.kind} ({it.regret:.2f})"
+            for it in read_csv(ranking.folder / f"{POOLED}.csv").itertuples()
+        )
+        yield (
+            "Pooled over each kind of subject, with the true maps that it finds fewer than that "
+            f"kind's best method, the recommendation is {picks}."
         )
     if best["status"] == "not-converged":
         yield f"{best.name} stopped at its iteration cap at least once."

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from eegbench.experiments.rank_ica.ranking import pick as picked
-from eegbench.experiments.rank_ica.stored import HELD_OUT, MIR, PLANTED
+from eegbench.experiments.rank_ica.ranking import shortfalls
+from eegbench.experiments.rank_ica.stored import HELD_OUT, MIR, PLANTED, SHORTFALL
 from tests.experiments.rank_ica.files import saved, subject_raw
 
 QUICK = {"repeats": 1, "methods": ["jade", "sobi"]}
@@ -18,8 +19,10 @@ def board(**rows):
     return frame.assign(**{MIR: frame[HELD_OUT]}, algorithm=frame.index, status="ok", iterations=9)
 
 
-def pick(rows):
-    return picked(rows, pd.DataFrame({"rank": [32], "sfreq": [128.0]}))
+def pick(rows, by_person=None):
+    planted = rows[[PLANTED]].T if by_person is None else pd.DataFrame(by_person)
+    rows = rows.assign(**{PLANTED: planted.mean(), SHORTFALL: shortfalls(planted)})
+    return picked(rows, pd.DataFrame({"person": range(len(planted)), "rank": 32, "sfreq": 128.0}))
 
 
 def recommended(results):
@@ -30,6 +33,28 @@ def recommended(results):
 
 def test_independence_decides_within_the_margin_only():
     assert pick(board(a=(0.8, 100, 1), b=(0.76, 120, 9), c=(0.74, 500, 0.1))) == "b"
+
+
+def test_a_group_gets_no_method_that_fails_on_some_of_its_people():
+    rows = board(moments=(0, 600, 1), spectra=(0, 200, 1), both=(0, 400, 1))
+    planted = {"moments": [0.82, 0.3] * 4, "spectra": [0.35, 0.72] * 4, "both": [0.58, 0.52] * 4}
+    assert pick(rows, planted) == "both"
+
+
+def test_a_small_lead_decides_once_many_people_show_it():
+    rows = board(a=(0, 100, 1), b=(0, 120, 1))
+    assert [pick(rows, {"a": [0.8] * n, "b": [0.77] * n}) for n in (1, 16)] == ["b", "a"]
+
+
+def test_the_record_holds_the_pooled_recommendation_of_each_kind(rank):
+    size = {"subjects": 1, "channels": 16, "samples": 8000}
+    simulated = {"kind": "rhythms", **size, "also": [{"kind": "spikes", **size}]}
+    results = rank(simulated=simulated, rounds=1, held_out=False, **QUICK)
+    pooled = pd.read_csv(results.folder / "judges_pooled.csv")
+    assert pooled[["recommended", "regret"]].to_numpy().tolist() == [["sobi", 0], ["jade", 0]]
+    caveats = " ".join(results.page.caveats)
+    assert "No method suits everyone" in caveats
+    assert "sobi on rhythms (0.00) and jade on spikes (0.00)" in caveats
 
 
 def test_a_negligible_gain_yields_to_convergence_and_never_to_time():
