@@ -20,6 +20,8 @@ _TIE = 1e-7
 _SHORTEST_CHORD = 0.2
 # RSS grows about as this power of lambda. It only guides a search.
 _TYPICAL_POWER = 1.5
+# The candidates for the signal's power over the data's.
+_STRENGTHS = np.geomspace(1e-4, 1e2, 61)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,7 @@ def search_discrepancy(
 
     rss_at: solves at an index into `lambdas`. The index returned is one that it was called with.
     """
-    noise = max(_noise_rss(problem), np.finfo(float).tiny)
+    noise = max(noise_rss(problem), np.finfo(float).tiny)
     fall = _TYPICAL_POWER * np.log(lambdas[0] / lambdas[1])
     above, within, index = -1, len(lambdas), len(lambdas) // 3
     while within - above > 1:
@@ -99,15 +101,30 @@ def search_discrepancy(
 
 
 def _first_within_noise(path: Path, problem: Problem) -> int:
-    within = path.rss <= _noise_rss(problem)
+    within = path.rss <= noise_rss(problem)
     return int(np.argmax(within)) if within.any() else len(path.rss) - 1
 
 
-def _noise_rss(problem: Problem) -> float:
-    """The expected squared norm of the noise in the mean column."""
+def noise_rss(problem: Problem) -> float:
+    """The expected squared norm of the noise in the mean column, or in a sample, given the data.
+
+    Sources reach only a few of a dense cap's directions. The rest hold noise alone, so they count
+    for what they hold: at n times the variance, any shortfall there would excuse a misfit of the
+    signal. Each direction lies between the two by its Wiener weight, under the minimum norm's
+    prior at its likeliest strength.
+    """
     check_rule("discrepancy", None, problem)
-    n_sensors, n_columns = problem.data.shape
-    return n_sensors * (problem.noise_variance or 0.0) / n_columns
+    gain, data = (np.asarray(it, dtype=float) for it in (problem.gain, problem.data))
+    variance = problem.noise_variance or 0.0
+    if problem.times_s is None:
+        data, variance = data.mean(axis=1, keepdims=True), variance / data.shape[1]
+    if not variance:
+        return 0.0
+    reach, modes = np.linalg.eigh(gain @ gain.T)
+    powers = np.mean((modes.T @ data) ** 2, axis=1) / variance
+    spreads = 1 + np.outer(_STRENGTHS * powers.mean(), np.maximum(reach / reach.mean(), 0))
+    left = 1 / spreads[np.argmin(np.sum(np.log(spreads) + powers / spreads, axis=1))]
+    return float(variance * min(np.sum(left**2 * powers + 1 - left), len(left)))
 
 
 def edge_of(index: int, n_lambdas: int) -> Edge:

@@ -20,6 +20,8 @@ _FAINTEST_POWER = 1e-13
 # Sources put under this share of a mean sensor's power into a direction that counts as faint.
 _FAINT = 0.01
 _FEWEST_FAINT = 10
+# What a removal leaves of an artefact, over the signal's power times the lead field's hidden share.
+_LEFTOVER = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class Sensors:
     matrix: (sensor, channel). Its rows are orthonormal until it is whitened.
     gain: (sensor, point * n_orient), of full row rank. Problems share it, so reuse a `Sensors`.
     faint: (n, channel), orthonormal directions that sources hardly reach.
+    hidden: (n, channel), orthonormal directions that were removed from the data, if any were.
+    hidden_gain, noise_share: as in `Problem`.
     """
 
     matrix: Array
@@ -37,6 +41,9 @@ class Sensors:
     faint: Array
     cap: Cap | None = None
     model_error: float = 0.0
+    hidden: Array | None = None
+    hidden_gain: Array | None = None
+    noise_share: Array | None = None
 
     def allowing_for(
         self,
@@ -50,31 +57,41 @@ class Sensors:
         A rule for lambda that knows of noise alone fits the errors of the head and the electrodes
         once the data are good. So white noise is added: `model_error` times the signal's mean
         power, and on top of that whatever the faint directions hold beyond the noise, since no
-        source explains it. With a `model_error` of 0, nothing is added.
+        source explains it. If components were removed, the noise also grows on their channels.
+        With a `model_error` of 0, nothing is added.
 
         voltages: (channel,) or (channel, time), which hold noise of `noise_variance` a sensor.
             If that is unknown, the model's error stands alone.
         pattern: (sensor, sensor), the noise's covariance at any scale. Without it the noise is
-            taken as white, and the sensors keep their gain.
+            taken as white.
         Returns the sensors, and the `noise_variance` for their `problem`.
         """
-        noise_variance, allowing = noise_variance or 0.0, replace(self, model_error=model_error)
-        shape = np.eye(len(self.matrix)) if pattern is None else pattern / pattern.diagonal().mean()
-        added = model_error * max(np.mean((self.matrix @ voltages) ** 2) - noise_variance, 0.0)
-        if model_error and len(self.faint) >= _FEWEST_FAINT:
+        noise_variance, identity = noise_variance or 0.0, np.eye(len(self.matrix))
+        shape = identity if pattern is None else pattern / pattern.diagonal().mean()
+        if not model_error:
+            return self if pattern is None else self.whitened(shape), noise_variance or None
+        power = max(np.mean((self.matrix @ voltages) ** 2) - noise_variance, 0.0)
+        noise, added = noise_variance * shape + power * self._leftover(), model_error * power
+        if len(self.faint) >= _FEWEST_FAINT:
             rows = self.faint @ self.matrix.T
-            expected = noise_variance * np.sum(rows @ shape * rows) / len(rows)
+            expected = np.sum(rows @ noise * rows) / len(rows)
             added += max(np.mean((self.faint @ voltages) ** 2) - expected, 0.0)
-        variance = float(noise_variance + added)
-        if pattern is None:
-            return allowing, variance or None
-        share = added / variance if added else 0.0
-        return allowing.whitened((1 - share) * shape + share * np.eye(len(shape))), variance
+        covariance = noise + added * identity
+        variance, allowing = float(covariance.diagonal().mean()), self
+        if not variance:
+            return replace(self, model_error=model_error), None
+        if pattern is not None or self.hidden is not None:
+            allowing, weights = self.whitened(covariance), whitener(covariance)
+            noise = weights @ noise @ weights
+        return replace(allowing, model_error=model_error, noise_share=noise / variance), variance
 
     def whitened(self, covariance: Array) -> Self:
         """The sensors in which noise of this `covariance` (sensor, sensor) is white."""
         weights = whitener(covariance)
-        return replace(self, matrix=weights @ self.matrix, gain=weights @ self.gain)
+        gain, hidden_gain = weights @ self.gain, self.hidden_gain
+        if hidden_gain is not None:  # Its noise is unknown, so it keeps its share of the whole.
+            hidden_gain = hidden_gain * (np.linalg.norm(gain) / np.linalg.norm(self.gain))
+        return replace(self, matrix=weights @ self.matrix, gain=gain, hidden_gain=hidden_gain)
 
     def problem(
         self,
@@ -103,7 +120,20 @@ class Sensors:
             projection=self.matrix,
             times_s=times_s,
             baseline=None if baseline is None else np.einsum("sc,ct->st", self.matrix, baseline),
+            hidden_gain=self.hidden_gain,
+            noise_share=self.noise_share,
         )
+
+    def _leftover(self) -> Array:
+        """The covariance of what a removal leaves of its artefacts, for a signal of power 1.
+
+        No map describes every blink exactly. It errs most on the channels where it is large.
+        """
+        if self.hidden is None or self.hidden_gain is None:
+            return np.zeros((len(self.matrix),) * 2)
+        powers = np.sum(self.hidden_gain @ self.hidden_gain.T @ self.hidden * self.hidden, axis=0)
+        whole = np.sum(self.gain**2) + powers.sum()
+        return _LEFTOVER * len(self.matrix) / whole * (self.matrix * powers) @ self.matrix.T
 
 
 def sensors_of(
@@ -124,13 +154,15 @@ def sensors_of(
     basis = _reference_free(len(gain), span)
     if removed is not None and len(removed):
         basis = _blind_to(removed, basis)
+    hidden = _blind_to(basis, helmert(len(gain))) if 0 < len(basis) < len(gain) - 1 else None
+    hidden_gain = None if hidden is None else hidden @ gain
     # No source tells two electrodes in one place apart.
     powers, axes = np.linalg.eigh(basis @ (gain @ gain.T) @ basis.T)
     reached = powers > _FAINTEST_POWER * powers[-1]
     faint = axes[:, reached & (powers < _FAINT * powers.mean())].T @ basis
     if not reached.all():
         basis = axes[:, reached].T @ basis
-    return Sensors(basis, basis @ gain, grid, faint, cap)
+    return Sensors(basis, basis @ gain, grid, faint, cap, hidden=hidden, hidden_gain=hidden_gain)
 
 
 def whitener(covariance: Array) -> Array:

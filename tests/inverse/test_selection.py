@@ -7,7 +7,7 @@ import pytest
 
 from eegbench.core.errors import InputError
 from eegbench.inverse.penalised.model import estimate
-from eegbench.inverse.selection import Path, choose
+from eegbench.inverse.selection import Path, choose, noise_rss
 from tests.inverse.oracle import PRESETS
 from tests.inverse.problems import lattice, model_of
 
@@ -35,9 +35,37 @@ def test_discrepancy_picks_the_largest_lambda_within_the_noise_of_the_mean(name)
     mean = replace(problem, data=problem.data.mean(axis=1, keepdims=True))
     model = model_of(mean, PRESETS[name])
     lambdas = model.lambdas()
-    within = [s.rss <= 12 * problem.noise_variance / 4 for s in model.path(lambdas)]
+    within = [s.rss <= noise_rss(problem) for s in model.path(lambdas)]
     result = estimate(problem, PRESETS[name], "discrepancy")
     assert (result.lam, result.edge) == (pytest.approx(lambdas[within.index(True)]), "")
+
+
+def test_the_expected_noise_follows_the_noise_that_was_drawn():
+    problem, rng = lattice(n_electrodes=100), np.random.default_rng(0)
+    expected, drawn = [], []
+    for _ in range(40):
+        noise, signal = rng.normal(size=(99, 1)), problem.gain @ rng.normal(size=(243, 1))
+        data = noise + 2 * signal / signal.std()
+        expected.append(noise_rss(replace(problem, data=data, noise_variance=1.0)))
+        drawn.append(min(np.sum(noise**2), 99))
+    assert np.mean(expected) == pytest.approx(np.mean(drawn), rel=0.03)
+    assert np.corrcoef(expected, drawn)[0, 1] > 0.7
+
+
+def test_directions_that_no_source_reaches_do_not_dilute_a_response():
+    """They are quieter than the stated noise, so the data as a whole lie below it."""
+    problem, rng = lattice(), np.random.default_rng(0)
+    variance = np.mean(problem.data**2) / 10
+    dense = replace(
+        problem,
+        gain=np.vstack([problem.gain, 1e-4 * rng.normal(size=(240, problem.gain.shape[1]))]),
+        data=np.vstack([problem.data, np.sqrt(variance / 3) * rng.normal(size=(240, 1))]),
+        noise_variance=variance,
+    )
+    assert np.mean(dense.data**2) < variance
+    few = estimate(replace(problem, noise_variance=variance), PRESETS["mn"], "discrepancy")
+    many = estimate(dense, PRESETS["mn"], "discrepancy")
+    assert (many.edge, many.df) == ("", pytest.approx(few.df, rel=0.15))
 
 
 @pytest.mark.parametrize(("variance", "edge"), [(1e3, "highest"), (1e-30, "lowest")])

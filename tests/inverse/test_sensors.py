@@ -70,11 +70,21 @@ def test_model_error_joins_the_noise_before_whitening(gain, rng):
     total = noise + 0.05 * (voltages.var(ddof=1) - level) * np.eye(len(noise))
     weights = white.matrix @ plain.matrix.T
     np.testing.assert_allclose(weights @ total @ weights.T, variance * np.eye(11), atol=1e-9)
+    np.testing.assert_allclose(white.noise_share * variance, weights @ noise @ weights.T, atol=1e-9)
     same, raised = plain.allowing_for(voltages, level, 0.05)
     assert same.gain is plain.gain
     assert (raised, same.problem(voltages, raised).model_error) == (pytest.approx(variance), 0.05)
     assert plain.allowing_for(voltages, level, 0.0)[1] == level
     assert plain.allowing_for(voltages, None, 0.0)[1] is None
+
+
+def test_the_hidden_gain_completes_the_lead_field(gain, rng):
+    voltages, whole = rng.standard_normal(N_CHANNELS), sensors_of(gain, GRID)
+    removed = rng.standard_normal((2, N_CHANNELS))
+    problem = sensors_of(gain, GRID, None, removed).problem(voltages, None)
+    stacked = np.vstack([problem.gain, problem.hidden_gain])
+    np.testing.assert_allclose(stacked.T @ stacked, whole.gain.T @ whole.gain, atol=1e-9)
+    assert whole.problem(voltages, None).hidden_gain is None
 
 
 def test_what_no_source_explains_is_counted_as_error(rng):

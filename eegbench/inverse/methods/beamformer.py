@@ -11,11 +11,13 @@ from eegbench.core.records import Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods.blocks import (
     flat,
-    inverse_roots,
+    gram_roots,
+    grams,
     no_sources,
     point_blocks,
     reciprocal,
     transformed,
+    with_hidden,
 )
 
 _MARGIN = 2.0
@@ -54,7 +56,7 @@ def lcmv(
     lam = loading + _MARGIN * len(data) * problem.model_error
     blocks = point_blocks(problem.gain, problem.n_orient)
     passed = transformed(blocks, np.linalg.inv(covariance + lam * np.eye(len(data))))
-    roots = inverse_roots(passed)
+    roots = gram_roots(with_hidden(grams(passed), problem))
     filters = roots @ passed
     if orientation == "max-power" and problem.n_orient > 1:
         best = np.linalg.eigh(filters @ blocks.mT @ roots)[1][:, :, -1:]

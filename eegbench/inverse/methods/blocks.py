@@ -16,6 +16,8 @@ DEPTHS = {"depth": (0.0, 0.5, 0.8, 1.0)}
 _SILENT = 1e-12
 # The closed form of a 3 x 3 root is trusted while its determinant is this part of its trace cubed.
 _WELL_CONDITIONED = 1e-5
+# The weight of a point's hidden field, where it is standardised.
+_HIDDEN_WEIGHT = 0.03
 
 
 def point_blocks(gain: Array, n_orient: int) -> Array:
@@ -52,16 +54,39 @@ def sensitivities(gain: Array, n_orient: int) -> Array:
     return np.sqrt(np.maximum(powers / powers.max(), _SILENT))
 
 
+def whole_gain(problem: Problem) -> Array:
+    """The lead field from before any component was removed, with the seen sensors first.
+
+    Priors rest on it: a removal makes no source near the eyes likelier or stronger.
+    """
+    hidden = problem.hidden_gain
+    return problem.gain if hidden is None else np.vstack([problem.gain, hidden])
+
+
+def with_hidden(squares: Array, problem: Problem) -> Array:
+    """Add a little of each point's hidden field to its `grams`, in any metric of the sensors.
+
+    Standardised by what a removal leaves of its field, a point near the eyes fits almost anything,
+    by a huge current. This charges for that current. `squares` may hold the grid several times.
+    """
+    if problem.hidden_gain is None:
+        return squares
+    seen = squared_norms(point_blocks(problem.gain, problem.n_orient))
+    hidden = grams(point_blocks(problem.hidden_gain, problem.n_orient))
+    shares = np.resize(hidden * reciprocal(seen)[:, None, None], squares.shape)
+    return squares + _HIDDEN_WEIGHT * np.einsum("poo->p", squares)[:, None, None] * shares
+
+
 def first_best(scores: Array) -> int:
     """With three sensors every point fits exactly, and rounding must not choose among them."""
     return int(np.argmax(scores >= (1 - 1e-10) * scores.max()))
 
 
-def principal_axes(blocks: Array) -> tuple[Array, Array]:
-    """Singular values (n_points, n_orient) of each block, and its axes as the columns of
-    (n_points, n_orient, n_orient). A silent direction gets exactly zero.
+def principal_axes(squares: Array) -> tuple[Array, Array]:
+    """Singular values (n_points, n_orient) of each block from its `grams`, and its axes as the
+    columns of (n_points, n_orient, n_orient). A silent direction gets exactly zero.
     """
-    powers, axes = np.linalg.eigh(blocks @ blocks.mT)
+    powers, axes = np.linalg.eigh(squares)
     return np.sqrt(np.where(powers > _SILENT * powers.max(), powers, 0.0)), axes
 
 

@@ -17,6 +17,7 @@ from eegbench.inverse.methods.blocks import (
     sensitivities,
     squared_norms,
     transformed,
+    whole_gain,
 )
 from eegbench.inverse.methods.signals import signal_of
 
@@ -50,14 +51,13 @@ def controlled_support(
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
-    scales = 1 / sensitivities(problem.gain, problem.n_orient)
+    scales = 1 / sensitivities(whole_gain(problem), problem.n_orient)
     blocks = point_blocks(problem.gain, problem.n_orient) * scales[:, None, None]
     points, variances = np.arange(len(blocks)), np.ones(len(blocks))
+    noise = signal.residual_fraction()
     for remaining in range(max_iterations - 1, -1, -1):
         weighted = blocks * variances[:, None, None]
-        precision, lam = _to_the_noise(
-            flat(blocks).T @ flat(weighted), signal.maps, signal.noise_fraction()
-        )
+        precision, lam = _to_the_noise(flat(blocks).T @ flat(weighted), signal.maps, noise)
         squares = squared_norms(transformed(weighted, precision @ signal.maps))
         squares = np.maximum(squares / squares.max(), np.finfo(float).eps)
         updated = squares / (1 - support + support * squares)

@@ -46,7 +46,7 @@ def dynamic_loreta(
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
-    kernel = smooth_kernel(problem.gain, problem.neighbours, problem.n_orient, depth)
+    kernel = smooth_kernel(problem, depth)
     lambdas = _LAMBDAS if lam is None else np.array([lam])
     model, index = _best_uncoupled(kernel, signal, lambdas)
     lam = float(lambdas[index])
@@ -94,7 +94,7 @@ def _best_uncoupled(kernel: Kernel, signal: Signal, lambdas: Array) -> tuple[Arr
     abic = np.log((squares * left).sum(axis=2)) - np.log(left).mean(axis=1)
     if problem.model_error and problem.noise_variance is not None:
         # As for every rule, no closer than the noise: the head's error is no noise to ABIC.
-        too_close = (squares * left**2).sum(axis=2) < signal.noise_fraction() * np.sum(data**2)
+        too_close = (squares * left**2).sum(axis=2) < signal.residual_fraction() * np.sum(data**2)
         abic[:, 1:][too_close[:, :-1]] = np.inf
     model, index = np.unravel_index(abic.round(9).argmin(), abic.shape)
     return models[model], int(index)

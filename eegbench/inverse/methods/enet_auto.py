@@ -14,13 +14,15 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods import separation
 from eegbench.inverse.methods.blocks import (
+    grams,
     no_sources,
     point_blocks,
     principal_axes,
     reciprocal,
     transformed,
+    with_hidden,
 )
-from eegbench.inverse.methods.kernels import CUSTOMARY_LAMBDA, eloreta_kernel
+from eegbench.inverse.methods.kernels import eloreta_kernel
 from eegbench.inverse.methods.signals import Signal, signal_of
 from eegbench.inverse.methods.sparse_bayes import source_covariance
 from eegbench.inverse.methods.weighted_net import WeightedNet
@@ -134,20 +136,15 @@ def enet_auto(
 def adapted_basis(signal: Signal, model_error: float) -> Basis:
     """Whiten by eLORETA's covariance and a pilot estimate's, and orthonormalise each point."""
     problem = signal.problem
-    kernel = eloreta_kernel(problem.gain, problem.n_orient, CUSTOMARY_LAMBDA)
+    kernel = eloreta_kernel(problem)
     noise = signal.noise_fraction()
     white = max(_WHITE, _WHITE_PER_NOISE * noise)
-    pilot = source_covariance(
-        problem.gain,
-        problem.n_orient,
-        signal.maps / np.sqrt(signal.power),
-        max(noise, model_error),
-    )
+    pilot = source_covariance(problem, signal.maps / np.sqrt(signal.power), max(noise, model_error))
     background = kernel.modes * kernel.variances @ kernel.modes.T
     variances, modes = np.linalg.eigh(background + _PILOT * pilot)
     whitener = modes / np.sqrt(variances + white)
     blocks = transformed(kernel.gain, whitener)
-    lengths, axes = principal_axes(blocks)
+    lengths, axes = principal_axes(with_hidden(grams(blocks), problem))
     currents = axes * reciprocal(lengths)[:, None, :]
     # Weights of 1 / length make the l2 term eLORETA's, so that the current, not the coefficient,
     # peaks where the data point. Their scale keeps the share's meaning on any grid.

@@ -1,17 +1,18 @@
 """Linear estimates j = R K' (K R K' + lambda I)⁻¹ v, for a prior covariance R of small blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eegbench.core.memo import memoised
-from eegbench.core.records import Array
+from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import (
     flat,
     inverse_roots,
     point_blocks,
     sensitivities,
     transformed,
+    whole_gain,
 )
 from eegbench.inverse.penalised.operators import factorise, laplacian
 from eegbench.inverse.selection import Path
@@ -55,23 +56,21 @@ class Kernel:
         )
 
 
-@memoised
-def depth_kernel(gain: Array, n_orient: int, depth: float) -> Kernel:
+def depth_kernel(problem: Problem, depth: float) -> Kernel:
     """R_i = |K_i|^(-2 depth) I. Orientations share a weight, so the axes do not matter."""
-    blocks = point_blocks(gain, n_orient)
-    return _kernel(blocks, blocks / sensitivities(gain, n_orient)[:, None, None] ** (2 * depth))
+    return _seen(_depth_kernel(whole_gain(problem), problem.n_orient, depth), problem)
 
 
-def eloreta_kernel(gain: Array, n_orient: int, lam: float) -> Kernel:
+def eloreta_kernel(problem: Problem, lam: float = CUSTOMARY_LAMBDA) -> Kernel:
     """The fixed point of R_i = (K_i' (K R K' + lambda I)⁻¹ K_i)^(-1/2) (Pascual-Marqui, 2007)."""
-    start = _customary_eloreta(gain, n_orient)
-    return start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam)
+    start = _customary_eloreta(whole_gain(problem), problem.n_orient)
+    return _seen(start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam), problem)
 
 
-@memoised
-def smooth_kernel(gain: Array, neighbours: Array, n_orient: int, depth: float) -> Kernel:
+def smooth_kernel(problem: Problem, depth: float) -> Kernel:
     """LORETA's."""
-    return _kernel(point_blocks(gain, n_orient), smooth_prior(gain, neighbours, n_orient, depth))
+    whole = _smooth_kernel(whole_gain(problem), problem.neighbours, problem.n_orient, depth)
+    return _seen(whole, problem)
 
 
 def smooth_prior(
@@ -92,9 +91,28 @@ def smooth_prior(
     return (factors.solve(halfway) / weights).reshape(blocks.shape)
 
 
+def _seen(whole: Kernel, problem: Problem) -> Kernel:
+    """The same prior for the sensors that a removal has left."""
+    if problem.hidden_gain is None:
+        return whole
+    gain, weighted = (it[..., : len(problem.gain)].copy() for it in (whole.gain, whole.weighted))
+    return replace(_kernel(gain, weighted), converged=whole.converged)
+
+
+@memoised
+def _depth_kernel(gain: Array, n_orient: int, depth: float) -> Kernel:
+    blocks = point_blocks(gain, n_orient)
+    return _kernel(blocks, blocks / sensitivities(gain, n_orient)[:, None, None] ** (2 * depth))
+
+
+@memoised
+def _smooth_kernel(gain: Array, neighbours: Array, n_orient: int, depth: float) -> Kernel:
+    return _kernel(point_blocks(gain, n_orient), smooth_prior(gain, neighbours, n_orient, depth))
+
+
 @memoised
 def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
-    return _reweighted(depth_kernel(gain, n_orient, 0.5), CUSTOMARY_LAMBDA)
+    return _reweighted(_depth_kernel(gain, n_orient, 0.5), CUSTOMARY_LAMBDA)
 
 
 def _reweighted(kernel: Kernel, lam: float) -> Kernel:
@@ -106,7 +124,7 @@ def _reweighted(kernel: Kernel, lam: float) -> Kernel:
         whitened = whitener.T @ kernel.modes * np.sqrt(kernel.variances + lam)
         if np.abs(np.linalg.eigvalsh(whitened @ whitened.T) - 1).max() < _TOLERANCE:
             return kernel
-    return Kernel(kernel.gain, kernel.weighted, kernel.variances, kernel.modes, converged=False)
+    return replace(kernel, converged=False)
 
 
 def _kernel(gain: Array, weighted: Array) -> Kernel:

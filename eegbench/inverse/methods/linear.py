@@ -13,10 +13,12 @@ from eegbench.inverse.methods.blocks import (
     DEPTHS,
     Depth,
     flat,
-    inverse_roots,
+    gram_roots,
+    grams,
     reciprocal,
     transformed,
     tuning_column,
+    with_hidden,
 )
 from eegbench.inverse.methods.kernels import CUSTOMARY_LAMBDA, Kernel, depth_kernel, eloreta_kernel
 from eegbench.inverse.selection import Edge, Rule
@@ -44,7 +46,7 @@ def weighted_minimum_norm(
 
     A point's prior variance is the squared norm of its gain to the power -`depth`.
     """
-    kernel = depth_kernel(problem.gain, problem.n_orient, depth)
+    kernel = depth_kernel(problem, depth)
     return _currents(problem, kernel, *_choose(problem, kernel, rule, lam))
 
 
@@ -65,7 +67,7 @@ def dspm(
     lam: PositiveFloat | None = None,
 ) -> Estimate:
     """dSPM: minimum norm, each point divided by its response to noise (Dale et al., 2000)."""
-    kernel = depth_kernel(problem.gain, problem.n_orient, depth)
+    kernel = depth_kernel(problem, depth)
     lam, edge = _choose(problem, kernel, rule, lam)
     filters = transformed(kernel.weighted, kernel.precision(lam))
     filters *= reciprocal(np.sqrt(np.einsum("pos,pos->p", filters, filters)))[:, None, None]
@@ -92,11 +94,12 @@ def sloreta(
 
     Only the block form puts the maximum of every noiseless dipole at its true place.
     """
-    kernel = depth_kernel(problem.gain, problem.n_orient, depth)
+    kernel = depth_kernel(problem, depth)
     lam, edge = _choose(problem, kernel, rule, lam)
     whitener = kernel.whitener(lam)
     whitened = transformed(kernel.gain, whitener)
-    filters = transformed(inverse_roots(whitened) @ whitened, np.sqrt(lam) * whitener.T)
+    roots = gram_roots(with_hidden(grams(whitened), problem))
+    filters = transformed(roots @ whitened, np.sqrt(lam) * whitener.T)
     return _standardised(problem, _currents(problem, kernel, lam, edge), filters)
 
 
@@ -113,9 +116,9 @@ def eloreta(
 
     The rule chooses lambda under the weights for lambda = 1/9. They are then fitted to that choice.
     """
-    customary = eloreta_kernel(problem.gain, problem.n_orient, CUSTOMARY_LAMBDA)
+    customary = eloreta_kernel(problem)
     lam, edge = _choose(problem, customary, rule, lam)
-    return _currents(problem, eloreta_kernel(problem.gain, problem.n_orient, lam), lam, edge)
+    return _currents(problem, eloreta_kernel(problem, lam), lam, edge)
 
 
 def _choose(problem: Problem, kernel: Kernel, rule: Rule, lam: float | None) -> tuple[float, Edge]:

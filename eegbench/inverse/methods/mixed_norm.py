@@ -17,6 +17,7 @@ from eegbench.inverse.methods.blocks import (
     no_sources,
     on_the_grid,
     sensitivities,
+    whole_gain,
 )
 from eegbench.inverse.methods.group_lasso import (
     GroupFit,
@@ -107,7 +108,7 @@ def _estimate(
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem), gap=0.0)
-    scales = sensitivities(problem.gain, problem.n_orient) ** -depth
+    scales = sensitivities(whole_gain(problem), problem.n_orient) ** -depth
     blocks = problem.gain.T.reshape(len(scales), problem.n_orient, -1)
     at_zero = point_scores(blocks, scales, signal.maps)
     highest = float(at_zero.max()) ** 0.5
@@ -163,10 +164,10 @@ def _choose(
     signal: Signal,
 ) -> tuple[float, selection.Edge, GroupFit]:
     """Lambda, its edge, and a fit to start from."""
-    problem = signal.instant
+    problem = signal.problem
     # No rule goes past the first fit within the noise, if the head's error is part of that.
     bounded = problem.noise_variance is not None and (rule == "discrepancy" or problem.model_error)
-    noise = signal.noise_fraction() * signal.power * len(problem.data) if bounded else 0.0
+    noise = selection.noise_rss(problem) if bounded else 0.0
     # Lambda = 1 gives nothing at all, which has no place to show.
     lambdas = selection.lambda_grid(0.9)[::_PATH_STRIDE]
     starts: list[GroupFit] = []

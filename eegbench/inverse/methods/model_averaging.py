@@ -11,7 +11,14 @@ from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.heads.atlas import region_names
-from eegbench.inverse.methods.blocks import DEPTHS, Depth, flat, no_sources, point_blocks
+from eegbench.inverse.methods.blocks import (
+    DEPTHS,
+    Depth,
+    flat,
+    no_sources,
+    point_blocks,
+    whole_gain,
+)
 from eegbench.inverse.methods.kernels import smooth_prior
 from eegbench.inverse.methods.signals import signal_of
 
@@ -78,7 +85,7 @@ def model_averaging(
         return Estimate(no_sources(problem))
     labels = partition(problem.positions_mm, problem.n_orient)
     weighted, modes, covariances = _regions(
-        problem.gain, problem.neighbours, problem.n_orient, depth, labels
+        whole_gain(problem), len(problem.gain), problem.neighbours, problem.n_orient, depth, labels
     )
     maps = modes.T @ signal.maps / np.sqrt(signal.power)
     evidence = Evidence(covariances, maps, signal.noise_fraction(), signal.n_components())
@@ -135,11 +142,11 @@ def partition(positions_mm: Array, n_orient: int) -> Array:
 
 @memoised
 def _regions(
-    gain: Array, neighbours: Array, n_orient: int, depth: float, labels: Array
+    whole: Array, n_seen: int, neighbours: Array, n_orient: int, depth: float, labels: Array
 ) -> tuple[Array, Array, Array]:
     """R K' in the leading modes of K R K', those modes, and each region's covariance in them."""
-    weighted = flat(smooth_prior(gain, neighbours, n_orient, depth, labels))
-    fields = flat(point_blocks(gain, n_orient))
+    weighted = flat(smooth_prior(whole, neighbours, n_orient, depth, labels))[:, :n_seen]
+    fields = flat(point_blocks(whole[:n_seen], n_orient))
     variances, modes = np.linalg.eigh(fields.T @ weighted)
     modes = modes[:, -_MOST_MODES:]
     fields, weighted = fields @ modes, weighted @ modes / variances.mean()

@@ -79,7 +79,7 @@ def flex_music(
 def _scan(blocks: Array, signal: Signal, n_sources: int | None) -> tuple[Array, Array]:
     """The blocks that correlate best with the signal's subspace, and a direction for each."""
     maps = signal.maps[:, : n_sources or signal.n_components()]
-    scan = Scan(blocks, maps / np.linalg.norm(maps, axis=0))
+    scan = Scan(blocks, maps / np.linalg.norm(maps, axis=0), signal.problem)
     found: list[Candidate] = []
     for _ in range(maps.shape[1]):
         found.append(scan.beside([source.field for source in found]).best())

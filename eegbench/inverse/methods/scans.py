@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eegbench.core.records import Array
-from eegbench.inverse.methods.blocks import first_best, gram_roots, grams, transformed
+from eegbench.core.records import Array, Problem
+from eegbench.inverse.methods.blocks import first_best, gram_roots, grams, transformed, with_hidden
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,9 @@ class Remainder:
 class Scan:
     """blocks: the candidates' fields, (n, n_orient, n_sensors). maps: (n_sensors, n_maps)."""
 
-    def __init__(self, blocks: Array, maps: Array) -> None:
+    def __init__(self, blocks: Array, maps: Array, problem: Problem) -> None:
         self._blocks, self._maps = blocks, maps
-        self._grams, self._overlaps = grams(blocks), transformed(blocks, maps)
+        self._grams, self._overlaps = with_hidden(grams(blocks), problem), transformed(blocks, maps)
         self._strongest = float(np.einsum("poo->p", self._grams).max())
 
     def beside(self, fields: list[Array] | Array) -> Remainder:

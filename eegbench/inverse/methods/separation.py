@@ -30,7 +30,7 @@ def separated_nets(signal: Signal, share: float | None, threshold: float) -> Est
     problem = signal.problem
     dictionary = patch_dictionary(problem, _ORDERS)
     maps = signal.maps[:, : signal.n_components()]
-    scan = Scan(dictionary.fields, maps)
+    scan = Scan(dictionary.fields, maps, problem)
     sources = _pilot(scan, maps)
     patterns, solutions, ridges = [], [], []
     for source in sources:

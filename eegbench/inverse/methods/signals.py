@@ -1,13 +1,13 @@
 """What a temporal method learns from: a window's second moments, or the mean of repeated trials."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import tuning_column
-from eegbench.inverse.methods.kernels import CUSTOMARY_LAMBDA, eloreta_kernel
-from eegbench.inverse.selection import lambda_grid
+from eegbench.inverse.methods.kernels import eloreta_kernel
+from eegbench.inverse.selection import lambda_grid, noise_rss
 
 _ROUNDING = 1e-13
 _LEAST_NOISE = 1e-8
@@ -33,25 +33,24 @@ class Signal:
         """The mean square of one sensor in one sample."""
         return float(np.sum(self.maps**2) / len(self.maps))
 
-    @property
-    def instant(self) -> Problem:
-        """For the rules of lambda: a problem of one column with the noise of one sample."""
-        if self.n_samples == 1:
-            return self.problem
-        return replace(self.problem, data=self.maps[:, :1], times_s=None)
-
     def noise_fraction(self) -> float:
         """The noise's part of `power`; if unknown, the likeliest under eLORETA's prior."""
-        problem = self.instant
+        problem = self.problem
         if problem.noise_variance is not None:
-            fraction = problem.noise_variance / problem.data.shape[1] / self.power
+            fraction = problem.noise_variance * self.n_samples / problem.data.shape[1] / self.power
             return max(float(fraction), _LEAST_NOISE)
-        kernel = eloreta_kernel(problem.gain, problem.n_orient, CUSTOMARY_LAMBDA)
+        kernel = eloreta_kernel(problem)
         lambdas = lambda_grid(10.0)
         spreads = kernel.variances + lambdas[:, None]
         deviance = np.log((1 / spreads) @ np.sum((kernel.modes.T @ self.maps) ** 2, axis=1))
         best = lambdas[np.argmin(deviance + np.log(spreads).mean(axis=1))]
         return float(best / (1 + best))
+
+    def residual_fraction(self) -> float:
+        """The part of `power` that a fit should leave, by the discrepancy principle."""
+        if self.problem.noise_variance is None:
+            return self.noise_fraction()
+        return max(noise_rss(self.problem) / len(self.maps) / self.power, _LEAST_NOISE)
 
     def head_fraction(self) -> float:
         """The part of `power` that `noise_fraction` allows for the head's error."""

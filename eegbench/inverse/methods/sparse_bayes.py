@@ -8,7 +8,6 @@ from numpy.random import Generator
 from pydantic import PositiveFloat, PositiveInt
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse import selection
@@ -23,6 +22,7 @@ from eegbench.inverse.methods.blocks import (
     sensitivities,
     squared_norms,
     transformed,
+    whole_gain,
 )
 from eegbench.inverse.methods.signals import signal_of
 from eegbench.inverse.selection import Rule
@@ -75,7 +75,7 @@ def gamma_map(
     if signal is None:
         return Estimate(no_sources(problem))
     v = signal.maps / np.sqrt(signal.power)
-    blocks, norms, start = _start(problem.gain, problem.n_orient, depth)
+    blocks, norms, start = _start(problem, depth)
 
     edge: selection.Edge = ""
     if lam is None and rule is not None:
@@ -87,7 +87,7 @@ def gamma_map(
             fits.append(_fit(blocks, v, noise, prior))
         rss, df, penalty = np.array(fits[::-1]).T
         path = selection.Path(rss * signal.power, df, penalty)
-        index, edge = selection.choose(rule, path, signal.instant)
+        index, edge = selection.choose(rule, path, problem)
         lam = float(lambdas[index])
     elif lam is None:
         lam = signal.noise_fraction()
@@ -128,7 +128,7 @@ def champagne(
     if signal is None:
         return Estimate(no_sources(problem))
     v = signal.maps / np.sqrt(signal.power)
-    blocks, norms, start = _start(problem.gain, problem.n_orient, depth)
+    blocks, norms, start = _start(problem, depth)
     # A few samples cannot tell noise from sources, so there the given noise counts.
     given = signal.noise_fraction() / signal.n_samples
     floor = max(signal.head_fraction(), given, _LEAST_NOISE)
@@ -174,27 +174,26 @@ def champagne_updates(
         yield Prior(points, variances, change < _CHAMPAGNE_TOLERANCE), noise
 
 
-def source_covariance(gain: Array, n_orient: int, v: Array, noise: float) -> Array:
+def source_covariance(problem: Problem, v: Array, noise: float) -> Array:
     """A rough γ-MAP's covariance of the signal at the sensors, (n_sensors, n_sensors).
 
     v: a signal's maps, (n_sensors, k), at a power of 1.
     """
-    blocks, _, start = _start(gain, n_orient, 1.0)
+    blocks, _, start = _start(problem, 1.0)
     prior = _learn(blocks, v, noise, start, _ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
     return _covariance(blocks[prior.points], prior.variances)
 
 
-@memoised
-def _start(gain: Array, n_orient: int, depth: float) -> tuple[Array, Array, Prior]:
+def _start(problem: Problem, depth: float) -> tuple[Array, Array, Prior]:
     """Blocks of unit norm, their former norms, and the depth-weighted prior.
 
     At unit norm, a point's variance is the power that it adds to the sensors.
     """
-    blocks = point_blocks(gain, n_orient)
+    blocks = point_blocks(problem.gain, problem.n_orient)
     norms = np.sqrt(squared_norms(blocks))
     seen = np.flatnonzero(norms)
-    powers = (norms / sensitivities(gain, n_orient) ** depth)[seen] ** 2
-    start = Prior(seen, len(gain) * powers / powers.sum())
+    powers = (norms / sensitivities(whole_gain(problem), problem.n_orient) ** depth)[seen] ** 2
+    start = Prior(seen, len(problem.gain) * powers / powers.sum())
     return blocks * reciprocal(norms)[:, None, None], norms, start
 
 

@@ -31,6 +31,7 @@ class Setup:
     """All that a model needs which does not depend on the data. Each part is made on first use.
 
     shared: the operators and synthesis formulations of all setups with this gain, by kind.
+    whole: the gain from before any component was removed, on which the operators' weights rest.
     """
 
     def __init__(
@@ -40,8 +41,9 @@ class Setup:
         n_orient: int,
         terms: tuple[Term, ...],
         shared: dict[Hashable, Any],
+        whole: Array,
     ) -> None:
-        self.shared = shared
+        self.shared, self.whole = shared, whole
         self.gain, self.neighbours, self.n_orient, self.terms = gain, neighbours, n_orient, terms
         self.sizes = [n_orient if term.penalty == "group-l1" else 1 for term in terms]
         # A group of one entry is that entry.
@@ -71,7 +73,7 @@ class Setup:
         if self.terms == (self.terms[0].alone(),):
             return [self]
         setups = [
-            Setup(self.gain, self.neighbours, self.n_orient, (t.alone(),), self.shared)
+            Setup(self.gain, self.neighbours, self.n_orient, (t.alone(),), self.shared, self.whole)
             for t in self.terms
         ]
         if self._one_operator:
@@ -144,35 +146,42 @@ class Setup:
             case "gradient":
                 return operators.gradient(self.neighbours, n_points)
             case "laplacian":
-                return operators.even_laplacian(self.gain, self.neighbours, self.n_orient)
+                return operators.even_laplacian(self.whole, self.neighbours, self.n_orient)
             case "laplacian-zero":
                 return operators.laplacian(self.neighbours, n_points)
             case "laplacian-1994":
-                weights = operators.depth_weights(self.gain, self.n_orient, 1.0)
+                weights = operators.depth_weights(self.whole, self.n_orient, 1.0)
                 return operators.laplacian(self.neighbours, n_points) @ weights
             case "depth":
-                return operators.depth_weights(self.gain, self.n_orient, term.depth)
+                return operators.depth_weights(self.whole, self.n_orient, term.depth)
         return sparse.eye_array(n_points, format="csr")
 
 
 _recent: deque[Setup] = deque(maxlen=4)
 
 
-def setup_for(gain: Array, neighbours: Array, n_orient: int, terms: tuple[Term, ...]) -> Setup:
+def setup_for(
+    gain: Array,
+    neighbours: Array,
+    n_orient: int,
+    terms: tuple[Term, ...],
+    hidden_gain: Array | None = None,
+) -> Setup:
     """The setup for these terms, shared by all cases with this gain.
 
     A setup holds its own copy of the gain. Hashing it would take as long as a lasso's path.
     """
     pairs = np.array(neighbours, dtype=np.int64).reshape(-1, 2)
-    own = None
+    whole, own = gain if hidden_gain is None else np.vstack([gain, hidden_gain]), None
     for setup in tuple(_recent):
-        alike = setup.n_orient == n_orient and np.array_equal(setup.neighbours, pairs)
-        if setup.gain is own or (own is None and alike and np.array_equal(setup.gain, gain)):
-            own, shared = setup.gain, setup.shared
+        alike = (setup.n_orient, len(setup.gain)) == (n_orient, len(gain))
+        alike = alike and np.array_equal(setup.neighbours, pairs)
+        if setup.whole is own or (own is None and alike and np.array_equal(setup.whole, whole)):
+            own, shared = setup.whole, setup.shared
             if setup.terms == terms:
                 return setup
     if own is None:
-        own, shared = np.array(gain, dtype=float, order="C"), {}
-    setup = Setup(own, pairs, n_orient, terms, shared)
+        own, shared = np.array(whole, dtype=float, order="C"), {}
+    setup = Setup(own[: len(gain)], pairs, n_orient, terms, shared, own)
     _recent.append(setup)
     return setup

@@ -19,6 +19,7 @@ from eegbench.inverse.methods.kernels import smooth_kernel
 from eegbench.inverse.methods.patches import patch_dictionary
 from eegbench.inverse.methods.signals import signal_of
 from eegbench.inverse.penalised.operators import laplacian
+from eegbench.inverse.selection import noise_rss
 from eegbench.testing.examples import RESPONSE_POINTS, small_problem, small_response
 
 TEMPORAL = sorted(name for name, method in inverse_methods.items() if method.temporal)
@@ -178,7 +179,7 @@ def test_noise_adds_no_component_however_slow(smoothing):
 def test_each_step_of_dynamic_loreta_solves_its_least_squares_problem():
     problem, lam, model = small_response(n_samples=6), 1e-3, np.array([1.2, -0.5])
     L = laplacian(problem.neighbours, 81)
-    kernel = smooth_kernel(problem.gain, problem.neighbours, 3, 0.0)
+    kernel = smooth_kernel(problem, 0.0)
     found = filtered(kernel, problem.data, lam, model, 0.3 * L)[0]
     K, L = problem.gain, np.kron(L.toarray(), np.eye(3))
     weight = lam * np.sum(np.linalg.solve(L.T, K.T) ** 2) / len(K)
@@ -192,7 +193,7 @@ def test_each_step_of_dynamic_loreta_solves_its_least_squares_problem():
 
 def test_dynamic_loreta_follows_a_rhythm_better_than_loreta_at_any_lambda():
     problem = response(n_samples=200)
-    kernel = smooth_kernel(problem.gain, problem.neighbours, 3, 0.0)
+    kernel = smooth_kernel(problem, 0.0)
     weighted, rng = kernel.weighted.reshape(243, -1), np.random.default_rng(1)
     currents = np.outer(weighted @ rng.normal(size=31), np.sin(25 * problem.times_s))
     problem = noisy(problem, problem.gain @ currents, snr=1)
@@ -210,7 +211,7 @@ def test_csmeg_is_stationary_fits_to_the_noise_and_widens_with_its_support():
     assert (sizes[0], sizes[-1]) == (2, 81)
     for each in estimates:
         residual = problem.data - problem.gain @ each.sources
-        assert np.mean(residual**2) == pytest.approx(problem.noise_variance)
+        assert np.sum(residual**2) / residual.shape[1] == pytest.approx(noise_rss(problem))
     widest = solve("wmne", problem, depth=1.0, lam=estimates[-1].lam).sources
     np.testing.assert_allclose(estimates[-1].sources, widest, atol=1e-8 * np.abs(widest).max())
 
