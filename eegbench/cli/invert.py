@@ -25,6 +25,8 @@ from eegbench.cli import options
     "--event", multiple=True, metavar="NAME", help="The event to average. Repeat it to pool events."
 )
 @click.option("--contrast", nargs=2, metavar="A B", help="Invert event or condition A less B.")
+@click.option("--between", nargs=2, metavar="A B", help="Invert the people of group A less B.")
+@click.option("--task", multiple=True, metavar="NAME", help="The BIDS task to use.")
 @click.option(
     "--latency",
     metavar="SECONDS",

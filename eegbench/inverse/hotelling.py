@@ -28,10 +28,11 @@ def hotelling_t2(currents: Array) -> Array:
     return (n_trials - 1) * explained / (1 - explained)
 
 
-def bonferroni_threshold(alpha: float, n_points: int, n_trials: int, n_orient: int = 3) -> float:
+def bonferroni_threshold(alpha: float, n_points: int, n_trials: float, n_orient: int = 3) -> float:
     """The T² that Gaussian noise exceeds at any of the points with probability at most `alpha`.
 
     It needs more trials than orientations. Where fewer directions are present, it is conservative.
+    For a difference, `n_trials` is one more than Welch's degrees of freedom.
     """
     # Under the null hypothesis, 1 - h has a beta distribution.
     rest = special.betaincinv((n_trials - n_orient) / 2, n_orient / 2, alpha / n_points)

@@ -6,6 +6,7 @@ baseline. So the baseline gives only the pattern, for which it has many samples.
 the scatter of that very difference across trials or, for an average, from the baseline's spectrum.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,10 +46,20 @@ class Noise:
     p_value: float
 
 
-def noise_from_trials(responses: Array, baselines: Array | None) -> Noise:
+def welch_dof(sets: Sequence[Array]) -> float:
+    """The degrees of freedom of one mean's error, or of a difference's (Satterthwaite, 1946).
+
+    sets: each (trial, sensor).
+    """
+    errors = np.array([it.var(axis=0, ddof=1).sum() / len(it) for it in sets])
+    return float(1 / np.sum((errors / errors.sum()) ** 2 / [len(it) - 1 for it in sets]))
+
+
+def noise_from_trials(responses: Array, baselines: Array | None, dof: float | None = None) -> Noise:
     """From `responses` (trial, sensor), of two trials or more.
 
     baselines: (trial, sensor, time), each about its own mean; None not to whiten.
+    dof: of the responses' scatter, if it is not their number less one.
     """
     n_trials, n_sensors = responses.shape
     pattern, shrinkage = None, None
@@ -60,7 +71,7 @@ def noise_from_trials(responses: Array, baselines: Array | None) -> Noise:
     scatter = np.atleast_2d(np.cov(responses.T))
     variance = float(np.trace(scatter)) / n_sensors / n_trials
     ratio, dimensions = np.mean(responses.mean(axis=0) ** 2) / variance, _dimensions(scatter)
-    p_value = _f_test(ratio, dimensions, dimensions * (n_trials - 1))
+    p_value = _f_test(ratio, dimensions, dimensions * (dof or n_trials - 1))
     return Noise(pattern, variance, shrinkage, float(ratio), p_value)
 
 

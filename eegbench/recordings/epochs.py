@@ -125,6 +125,12 @@ def _onsets(recording: Loaded, events: Events, log: NoteLog) -> tuple[list[str],
     return sorted(names), np.unique([round(it.start) for it in markers])
 
 
+def has_event(recording: Loaded, event: str | None) -> bool:
+    """Whether `event` names any of its events; if it is left out, whether there are any."""
+    names = list({marker.name for marker in recording.markers if is_event(marker)})
+    return bool(names if event is None else _matching(event, names))
+
+
 def select_events(recording: Loaded, event: str | None) -> list[Marker]:
     """The markers that `event` names. It may be left out if there is only one kind."""
     markers = [marker for marker in recording.markers if is_event(marker)]

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -31,7 +32,10 @@ _OTHER_FIF = re.compile(
     r".*[-_](ica|fwd|inv|cov|trans|eve|src|bem|sol|proj|annot|fiducials|head|dig|morph)\.fif(\.gz)?"
 )
 _AVERAGES = re.compile(r".*[-_]ave\.fif(\.gz)?", re.IGNORECASE)
-_STAGE = re.compile(r"[-_](raw|epo|ave|eeg)$", re.IGNORECASE)
+_STAGE = re.compile(r"([-_](raw|epo|ave|eeg|clean|cleaned)|_(desc|proc)-[a-z\d]+)+$", re.IGNORECASE)
+_METHOD_LABEL = re.compile(r"_[^_]+(_((hp|lp|notch|rank)[\d.]+|[\d.]+min))*$")
+# BIDS allows `+` in a label, and labs write `sub-ctl-01` too.
+_SUBJECT = re.compile(r"sub-([a-zA-Z]+-(?=\d))?([^\W_]|\+)+")
 _BESIDE_BIDS_DATA = ("derivatives", "sourcedata", "code", "stimuli")
 _LONGEST_NAME_BYTES = 150
 _KNOWN = ", ".join(FORMATS)
@@ -50,9 +54,9 @@ def find_recordings(
         for file in _given(path, averages):
             found.setdefault(places(file)[-1], file)
     files = [file for file in found.values() if not _continues_another(file, found)]
-    names = _names(files)
-    entries = zip(names, files, _people(files, names, person), strict=True)
-    return [RecordingFile(*entry) for entry in entries]
+    named = [RecordingFile(*pair) for pair in zip(_names(files), files, strict=True)]
+    people = labels_by(named, person, "person")
+    return [replace(file, person=it) for file, it in zip(named, people, strict=True)]
 
 
 def _given(path: Path, averages: bool) -> list[Path]:
@@ -70,9 +74,9 @@ def _given(path: Path, averages: bool) -> list[Path]:
         return [_header(path)]
     files = list(_walk(path, in_bids=False, seen=set(), written=set()))
     if averages:
-        trials = {_origin(file) for file in files if not _AVERAGES.fullmatch(file.name)}
+        trials = {origin_of(file) for file in files if not _AVERAGES.fullmatch(file.name)}
         files = [
-            it for it in files if not _AVERAGES.fullmatch(it.name) or _origin(it) not in trials
+            it for it in files if not _AVERAGES.fullmatch(it.name) or origin_of(it) not in trials
         ]
     elif files and not (files := [it for it in files if not _AVERAGES.fullmatch(it.name)]):
         raise InputError(f"{path} holds only averages. Give continuous data or epochs.")
@@ -144,18 +148,27 @@ def _continues_another(path: Path, found: dict[Path, Path]) -> bool:
         return os.fsencode(path.name) in file.read()
 
 
-def _origin(file: Path) -> Path:
-    """The same for one recording's stages and formats: `a_raw.fif`, `a-epo.fif` and `a.set`."""
-    return file.parent / (_STAGE.sub("", stem_of(file)) or file.name)
+def origin_of(file: Path) -> Path:
+    """The same for one recording's stages and formats: `a_raw.fif`, `a-epo.fif` and `a.set`.
+
+    So it is for what `rank-ica` exports by any method, as `a_picard_clean.set`.
+    """
+    stem = _STAGE.sub("", stem_of(file))
+    if file.parent.name == "export" and (file.parent / f"{stem}-ica.fif").exists():
+        stem = _STAGE.sub("", _METHOD_LABEL.sub("", stem))
+    return file.parent / (stem or file.name)
 
 
-def _people(files: list[Path], names: list[str], rule: str | None) -> list[str]:
-    """Each file's person. Two people of one label, from two data sets, are numbered."""
+def labels_by(files: list[RecordingFile], rule: str | None, key: str) -> list[str]:
+    """Each file's person or session, by the `rule` of the setting `key`.
+
+    Two of one label, as from two data sets, are numbered.
+    """
     labels: dict[tuple[object, ...], str] = {}
     taken: Counter[str] = Counter()
     people = []
-    for file, name in zip(files, names, strict=True):
-        label, identity = _person(places(file)[0], name, rule)
+    for file in files:
+        label, identity = _label(places(file.path)[0], file.name, rule, key)
         if identity not in labels:
             taken[label] += 1
             labels[identity] = f"{label} ({taken[label]})" if taken[label] > 1 else label
@@ -163,8 +176,8 @@ def _people(files: list[Path], names: list[str], rule: str | None) -> list[str]:
     return people
 
 
-def _person(file: Path, name: str, rule: str | None) -> tuple[str, tuple[object, ...]]:
-    """A label, and what tells this person from all others."""
+def _label(file: Path, name: str, rule: str | None, key: str) -> tuple[str, tuple[object, ...]]:
+    """A label, and what tells this person or session from all others."""
     if rule and rule.casefold() == "folder":
         return _safe(file.parent.name), (file.parent,)
     if rule:
@@ -172,16 +185,16 @@ def _person(file: Path, name: str, rule: str | None) -> tuple[str, tuple[object,
             if (match := re.search(rule, part)) and (label := match[bool(match.lastindex)]):
                 return _safe(label), (label,)
         raise InputError(
-            f"person: {rule!r} finds nothing in the name of {file.name} or of its folders. Give a "
-            "regular expression that finds the person in each, or `folder`."
+            f"{key}: {rule!r} finds nothing in the name of {file.name} or of its folders. Give a "
+            f"regular expression that finds the {key} in each, or `folder`."
         )
-    if match := re.match(r"sub-[a-zA-Z0-9]+", file.name):
+    if match := _SUBJECT.match(file.name):
         folders = file.parent.parts
         root = next(
             (folders[:i] for i, it in enumerate(folders) if it in (match[0], "derivatives")), ()
         )
         return match[0], (match[0], root)
-    return name, (_origin(file),)
+    return name, (origin_of(file),)
 
 
 def _names(files: list[Path]) -> list[str]:

@@ -69,6 +69,7 @@ Hertz = Annotated[Annotated[float, Field(ge=1)] | None, BeforeValidator(_hertz_o
 Unit = Annotated[
     Literal["V", "mV", "uV", "nV"], BeforeValidator(lambda text: unit_symbol(str(text)) or text)
 ]
+FileRule = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]
 ChannelNames = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
@@ -93,7 +94,7 @@ class Loading(Settings):
     By default, held bits are told from codes where that is unambiguous."""
     data_format: Literal["int16", "int32"] | None = None
     """The samples of a Neuroscan `.cnt` file whose header does not show their size."""
-    person: Annotated[str, Field(min_length=1), AfterValidator(_pattern)] | None = None
+    person: FileRule | None = None
     """Which recordings are one person's: `folder`, or a regular expression that finds the person
     in a file's name, as `S\\d+` does in `S01R03.edf`. By default, BIDS's `sub-`."""
 

@@ -1,5 +1,7 @@
-"""From a file to the trials of each condition: pooled, cleaned, contrasted, and with their head."""
+"""From a person's files to the trials of each condition: pooled, cleaned, contrasted, and with their head."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,14 +12,17 @@ from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.names import listed, parse_labels
 from eegbench.experiments.evoked.config import EvokedConfig
+from eegbench.experiments.evoked.pooling import aligned, pooled, repeats
 from eegbench.experiments.heads import load_head
+from eegbench.experiments.provenance import Failure
 from eegbench.heads.head import Head
 from eegbench.ica.cleaning import find_ica, read_removal
 from eegbench.inverse.sensors import Sensors, sensors_of
-from eegbench.recordings.epochs import cut_conditions
+from eegbench.recordings.epochs import cut_conditions, has_event, select_events
 from eegbench.recordings.load import load
-from eegbench.recordings.records import Loaded, RecordingFile, Trials
-from eegbench.report.words import count
+from eegbench.recordings.records import Loaded, RecordingFile, Trials, about
+from eegbench.recordings.study import Runs
+from eegbench.report.words import count, in_prose
 
 _SHOWN_AFTER_S = 0.2
 _FEWEST_TO_COMPARE = 5
@@ -25,10 +30,11 @@ _FEWEST_TO_COMPARE = 5
 
 @dataclass(frozen=True, eq=False)
 class EvokedData:
-    """One recording, or the group, whose trials are its people's averages.
+    """One person, or the group, whose trials are its people's averages.
 
     conditions: by name, the one that the report is about first. They share cap and times.
     sensors: not yet whitened.
+    groups: the number of people in each of two groups that are compared.
     """
 
     name: str
@@ -37,42 +43,119 @@ class EvokedData:
     sensors: Sensors
     notes: tuple[Note, ...] = ()
     is_group: bool = False
+    groups: dict[str, int] | None = None
 
     @property
     def lead(self) -> Trials:
         return next(iter(self.conditions.values()))
 
 
+@dataclass(frozen=True, eq=False)
+class Difference(Trials):
+    """Trials that stand for one set less another. parts: the data of those two."""
+
+    parts: tuple[Array, ...] = ()
+
+
 def read_subject(file: RecordingFile, config: EvokedConfig) -> EvokedData:
-    loaded = load(file, config, eyes=False)
-    if loaded.cap is None and config.head.file and ".fif" in config.head.file.suffixes:
-        loaded = load(
-            file, config.model_copy(update={"montage": str(config.head.file)}), eyes=False
-        )
-    cut = cut_conditions(
-        loaded,
-        config,
-        config.events_by_condition,
-        config.span_s,
-        config.baseline,
-        _SHOWN_AFTER_S,
-    )
+    cut = read_trials(Runs(file.name, (file,)), config, [])
+    return subject_of(file.name, contrasted(cut, config), config)
+
+
+def read_trials(person: Runs, config: EvokedConfig, failures: list[Failure]) -> dict[str, Trials]:
+    """Each condition's trials, pooled over the person's runs, less outliers.
+
+    Of several runs, one that is refused is added to `failures`, and the others go on.
+    """
+    runs, refused = [], []
+    refusals: dict[tuple[str, str | None], str] = {}
+    for file in person.files:
+        try:
+            runs.append(_cut(file, config, refusals))
+        except InputError as error:
+            refused.append(Failure(file.name, "error", str(error)))
+    for name, condition in config.all_conditions.items():
+        for event in condition.events or (None,):
+            why = refusals.get((name, event), f"{person.name} has no file for {name!r}.")
+            if why or not any(name in run for run in runs):
+                raise InputError(refused[0].message if refused else why)
+    failures += refused
+    cut = runs[0] if len(person.files) == 1 else _pool(person, runs, config)
     cut = {name or trials.event: trials for name, trials in cut.items()}
-    if config.ica:
-        cut = _without_components(cut, loaded, find_ica(config.ica, file.name))
     if factor := config.outliers:
         cut = {name: without_outliers(it, factor, config.span_s) for name, it in cut.items()}
-    notes = dict.fromkeys(note for trials in cut.values() for note in trials.notes)
+    notes = tuple(dict.fromkeys(note for trials in cut.values() for note in trials.notes))
+    return {name: replace(trials, notes=notes) for name, trials in cut.items()}
+
+
+def contrasted(cut: Mapping[str, Trials], config: EvokedConfig) -> dict[str, Trials]:
+    """The conditions that get a result: the contrast, and then those that were named."""
     conditions = {}
     if config.contrast:
         name = "-".join(config.contrast)
         conditions[name] = difference(cut[config.contrast[0]], cut[config.contrast[1]], name)
     if config.conditions or not config.contrast:
         conditions |= {name: cut[name] for name in config.conditions or cut}
+    return conditions
+
+
+def subject_of(
+    name: str, conditions: dict[str, Trials], config: EvokedConfig, notes: Iterable[Note] = ()
+) -> EvokedData:
     lead = next(iter(conditions.values()))
     head = load_head(config.head, lead.cap)
     sensors = sensors_of(head.gain, head.grid, lead.basis, lead.projections, head.cap)
-    return EvokedData(file.name, conditions, head, sensors, (*notes, *head.notes))
+    return EvokedData(name, conditions, head, sensors, (*lead.notes, *notes, *head.notes))
+
+
+def _cut(
+    file: RecordingFile, config: EvokedConfig, refusals: dict[tuple[str, str | None], str]
+) -> dict[str, Trials]:
+    """The conditions that this run has.
+
+    refusals: by condition and event, why no run so far has it; empty once one does.
+    """
+    loaded = load(file, config, eyes=False)
+    if loaded.cap is None and config.head.file and ".fif" in config.head.file.suffixes:
+        loaded = load(
+            file, config.model_copy(update={"montage": str(config.head.file)}), eyes=False
+        )
+    events = defaultdict(list)
+    for name, condition in config.all_conditions.items():
+        for event in (condition.events or (None,)) if condition.takes(file.path) else ():
+            try:
+                with about(file.path.name):
+                    select_events(loaded, event)
+            except InputError as error:
+                if has_event(loaded, event):
+                    raise
+                refusals.setdefault((name, event), str(error))
+            else:
+                refusals[name, event] = ""
+                events[name] += [event] if event else []
+    if not events:
+        return {}
+    cut = cut_conditions(loaded, config, events, config.span_s, config.baseline, _SHOWN_AFTER_S)
+    return _without_components(cut, loaded, find_ica(config.ica, file.name)) if config.ica else cut
+
+
+def _pool(person: Runs, runs: list[dict[str, Trials]], config: EvokedConfig) -> dict[str, Trials]:
+    parts, notes = aligned([trials for run in runs for trials in run.values()], config.head)
+    names, cut = [name for run in runs for name in run], {}
+    for name, condition in config.all_conditions.items():
+        own = [part for part, it in zip(parts, names, strict=True) if it == name]
+        if len(events := {it.event for it in own}) > 1 and not condition.events:
+            raise InputError(f"{person.name}: Choose among {listed(sorted(events))} with --event.")
+        passed = repeats([it.name for it in own], [it.data.mean(axis=0) for it in own])
+        cut[name] = pooled(person.name, [it for at, it in enumerate(own) if at not in passed])
+        notes += passed.values()
+    used = [*dict.fromkeys(part.name for part in parts)]
+    notes.append(Note(person.name, f"The trials of {in_prose(used, 8)} were pooled."))
+    if unused := [file.name for file in person.files if file.name not in used]:
+        notes.append(Note(person.name, f"No trials came from {in_prose(unused, 8)}.", "changed"))
+    notes += [note for part in parts for note in part.notes]
+    inputs = {path: it for part in parts for path, it in part.checksums.items()}
+    return {name: replace(it, notes=tuple(notes), checksums=inputs) for name, it in cut.items()}
 
 
 def without_outliers(trials: Trials, factor: float, span_s: tuple[float, float] | None) -> Trials:
@@ -115,16 +198,22 @@ def difference(first: Trials, second: Trials, name: str) -> Trials:
     These are the jackknife's pseudo-values, so each condition keeps its own noise and count.
     """
     mean = first.data.mean(axis=0) - second.data.mean(axis=0)
-    data, total = mean[None], len(first.data) + len(second.data)
-    if min(len(first.data), len(second.data)) > 1:
-        parts = []
-        for sign, trials in ((1, first.data), (-1, second.data)):
-            scale = np.sqrt(total * (total - 1) / (len(trials) * (len(trials) - 1)))
-            parts.append(mean + sign * scale * (trials - trials.mean(axis=0)))
-        data = np.concatenate(parts)
-    numbers = np.r_[2 * first.numbers - 1, 2 * second.numbers][: len(data)]
-    n_averaged = first.n_averaged + second.n_averaged
-    return replace(first, event=name, data=data, numbers=numbers, n_averaged=n_averaged)
+    sets, n_averaged = (first.data, second.data), first.n_averaged + second.n_averaged
+    average = replace(first, event=name, data=mean[None], n_averaged=n_averaged)
+    if min(map(len, sets)) == 1:
+        return average
+    total, values = sum(map(len, sets)), []
+    for sign, trials in zip((1, -1), sets, strict=True):
+        scale = np.sqrt(total * (total - 1) / (len(trials) * (len(trials) - 1)))
+        values.append(mean + sign * scale * (trials - trials.mean(axis=0)))
+    numbers = np.r_[2 * first.numbers - 1, 2 * second.numbers]
+    changed = {"data": np.concatenate(values), "numbers": numbers, "parts": sets}
+    return Difference(**vars(average) | changed)
+
+
+def parts_of(trials: Trials) -> tuple[Array, ...]:
+    """The one or two independent sets of (trial, channel, time) behind `trials`."""
+    return trials.parts if isinstance(trials, Difference) else (trials.data,)
 
 
 def samples_of(times_s: Array, span_s: tuple[float, float] | None) -> Array:

@@ -1,11 +1,13 @@
 """The settings of `eegbench invert` on a recording."""
 
 import re
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
-from eegbench.core.schema import Several, UserPath
+from eegbench.core.schema import Settings, Several, UserPath
 from eegbench.experiments.config import Methods, RunConfig, named
 from eegbench.experiments.heads import HeadSettings
 from eegbench.inverse import PAPER_METHODS
@@ -67,6 +69,24 @@ TimeSpan = Annotated[tuple[Time, Time], BeforeValidator(_two_times), AfterValida
 Events = Annotated[Several[str], BeforeValidator(lambda given: () if given is None else given)]
 
 
+class Condition(Settings):
+    """The trials of some events, in some files. A plain list stands for `events`."""
+
+    events: Events = ()
+    """The events to pool. By default, those under `event`, or each file's only one."""
+    files: Several[Annotated[str, Field(min_length=1)]] = ()
+    """Patterns for the files' names, as `*R02*` or `closed/*`. By default, all files."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_events(cls, given: Any) -> Any:
+        return given if isinstance(given, Mapping | cls) else {"events": given}
+
+    def takes(self, path: Path) -> bool:
+        names = [PurePath(str(it).casefold()) for it in (path, path.with_suffix(""))]
+        return not self.files or any(it.match(own.casefold()) for it in names for own in self.files)
+
+
 def default_model_error(n_channels: int) -> float:
     """A head's errors are smooth, so more electrodes do not average them out as they do noise.
 
@@ -80,13 +100,19 @@ class EvokedConfig(RunConfig, Epoching):
     """`eegbench invert` on recordings."""
 
     recording: Annotated[Several[UserPath], Field(min_length=1)]
-    """A file, several, or a folder. Several give each one's result and the group's."""
+    """A file, several, or a folder. Several people give each one's result and the group's."""
+    task: Events = ()
+    """The BIDS task to use, or several to pool. It may be left out if there is only one."""
     event: Events = ()
     """The event to average, or several to pool. It may be left out if a file has only one."""
-    conditions: dict[str, Annotated[Events, Field(min_length=1)]] = Field(default_factory=dict)
-    """In place of `event`: conditions by name, each a list of events. Each gets a result."""
+    conditions: dict[str, Condition] = Field(default_factory=dict)
+    """Conditions by name, each a list of events, or its `files` and `events`. Each gets a result."""
     contrast: Several[str] | None = None
     """Two conditions or events: invert the first less the second."""
+    between: Several[str] | None = None
+    """Two groups of people, as folders' names or in participants.tsv: the first less the second."""
+    group_column: str | None = None
+    """The column of participants.tsv that holds the groups. By default, `group`."""
     latency: Time | None = None
     """Invert the sample nearest this time. Without it or `window`, the largest peak is taken."""
     window: TimeSpan | None = None
@@ -117,9 +143,18 @@ class EvokedConfig(RunConfig, Epoching):
     alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
     """The level of every test: of the response, of one method's T² map, and of the clusters."""
     permutations: Annotated[int, Field(ge=100, le=100_000)] = 1024
-    """The number of sign flips in a group's cluster test."""
+    """The number of permutations in a group's cluster test."""
     methods: Annotated[Methods, Field(min_length=1)] = named(DEFAULT_METHODS)
     """Names, or mappings of `name`, `label` and the method's parameters."""
+    all_maps: bool = False
+    """Give each person of a group every method's map and T², also as NIfTI and `.stc` files.
+    It is on if `methods` is set."""
+
+    @model_validator(mode="after")
+    def _named_methods_run_on_everyone(self) -> Self:
+        if "all_maps" not in self.model_fields_set:
+            object.__setattr__(self, "all_maps", "methods" in self.model_fields_set)
+        return self
 
     @model_validator(mode="after")
     def _paper_keeps_its_own_rules(self) -> Self:
@@ -145,13 +180,24 @@ class EvokedConfig(RunConfig, Epoching):
 
     @model_validator(mode="after")
     def _one_way_to_name_conditions(self) -> Self:
-        if self.event and (self.conditions or self.contrast):
+        for name in (name for name, it in self.conditions.items() if not (it.events or it.files)):
+            raise ValueError(f"conditions.{name}: Give its events, its `files`, or both.")
+        named = [self.conditions.get(name) for name in (*self.conditions, *(self.contrast or ()))]
+        if self.event and not all(it and not it.events for it in named):
             raise ValueError(
                 "`event` pools events into one condition, so it cannot go with `contrast` or "
                 "`conditions`. Write `conditions: {a: [11, 12], b: 21}` and `contrast: [a, b]`."
             )
         if self.contrast is not None and not len(self.contrast) == len({*self.contrast}) == 2:
             raise ValueError("`contrast` takes two different conditions, as in [target, standard].")
+        if self.between is not None and not (
+            len(self.between) == len({name.casefold() for name in self.between}) == 2
+        ):
+            raise ValueError("`between` takes two different groups, as in [patients, controls].")
+        if self.group_column and not self.between:
+            raise ValueError(
+                "`group_column` holds the groups of `between`. Name two, or remove it."
+            )
         if self.noise_covariance and not self.whiten:
             raise ValueError("`noise_covariance` is there to whiten by. Remove it, or `whiten`.")
         return self
@@ -165,7 +211,10 @@ class EvokedConfig(RunConfig, Epoching):
         return self.window if self.latency is None else (self.latency, self.latency)
 
     @property
-    def events_by_condition(self) -> dict[str, tuple[str, ...]]:
-        """All that must be cut from a file. The one condition that `event` makes has no name."""
-        contrasted = {name: (name,) for name in self.contrast or ()}
-        return contrasted | self.conditions or {"": self.event}
+    def all_conditions(self) -> dict[str, Condition]:
+        """All that must be cut from the files. The one condition that `event` makes has no name."""
+        contrasted = {name: Condition(events=(name,)) for name in self.contrast or ()}
+        return {
+            name: it.model_copy(update={"events": it.events or self.event})
+            for name, it in (contrasted | self.conditions or {"": Condition()}).items()
+        }

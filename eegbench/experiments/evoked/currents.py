@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from eegbench.core.records import Array
 from eegbench.core.registry import inverse_methods
@@ -16,14 +17,15 @@ from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
 from eegbench.experiments.calls import require
 from eegbench.experiments.config import MethodChoice, choose_methods
-from eegbench.experiments.evoked.conditions import EvokedData
+from eegbench.experiments.evoked.conditions import EvokedData, parts_of
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.fits import linear_filter
-from eegbench.experiments.evoked.response import Moment, Response
+from eegbench.experiments.evoked.response import Moment, Response, first_searched
 from eegbench.experiments.evoked.results import POSITION, Clusters
 from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
 from eegbench.inverse.clusters import cluster_test
+from eegbench.inverse.noise import welch_dof
 from eegbench.recordings.records import Trials
 
 _FILTER = {"name": "eloreta", "lam": 1 / 9}
@@ -56,48 +58,71 @@ def regions_of(head: Head) -> Array:
 
 
 def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFrame:
-    """`region time_s value error`: the RMS current density of the average, in nA/mm².
+    """`region time_s value error low high`: the RMS current density of the average, in nA/mm².
 
     error: its standard error over the trials, to first order. The samples are thinned out, and
     include the one nearest `time_s`.
+    low, high: a 95% interval. Noise in any direction raises an RMS, so the interval reaches down
+        by the error of the whole current.
     """
     step = -(-len(trials.times_s) // _MOST_SAMPLES)
     kept = slice(np.abs(trials.times_s - time_s).argmin() % step, None, step)
     data, times_s = trials.data[..., kept], trials.times_s[kept]
     names = np.unique(currents.regions[currents.regions != ""])
-    values, errors = np.zeros((2, len(names), len(times_s)))
-    average = data.mean(axis=0)
+    values, errors, whole_errors = np.zeros((3, len(names), len(times_s)))
+    average, reach = data.mean(axis=0), 0.0
+    if (n_trials := len(data)) > 1:
+        scatter = (data - average).transpose(2, 1, 0) / np.sqrt(n_trials * (n_trials - 1))
+        covariances = scatter @ scatter.swapaxes(1, 2)
+        sets = [part[..., kept].reshape(len(part), -1) for part in parts_of(trials)]
+        reach = stdtrit(welch_dof(sets), 0.975)
     for at, name in enumerate(names):
         rows = currents.matrix[currents.regions == name]
-        weighted = np.tensordot(rows, rows, ([0, 1], [0, 1])) @ average / len(rows)
+        gram = np.tensordot(rows, rows, ([0, 1], [0, 1])) / len(rows)
+        weighted = gram @ average
         values[at] = np.sqrt(np.maximum(np.sum(weighted * average, axis=0), 0))
-        if len(data) > 1:
-            shares = np.einsum("nct,ct->nt", data, weighted) / np.maximum(values[at], 1e-300)
-            errors[at] = shares.std(axis=0, ddof=1) / np.sqrt(len(data))
+        if n_trials > 1:
+            shares = np.einsum("tcn,ct->nt", scatter, weighted) / np.maximum(values[at], 1e-300)
+            errors[at] = np.linalg.norm(shares, axis=0)
+            whole_errors[at] = np.sqrt(np.maximum(np.tensordot(covariances, gram), 0))
     return pd.DataFrame(
         {
             "region": np.repeat(names, len(times_s)),
             "time_s": np.tile(times_s, len(names)),
             "value": values.ravel(),
             "error": errors.ravel(),
+            "low": np.maximum(values - reach * whole_errors, 0).ravel(),
+            "high": (values + reach * errors).ravel(),
         }
     )
+
+
+def cluster_inputs(
+    response: Response, currents: Filter, head: Head, moment: Moment
+) -> dict[str, Any]:
+    """The data for `cluster_test`: people's maps, or all that were searched for a peak."""
+    groups, at = [(it @ response.weights)[..., None] for it in parts_of(response.trials)], 0
+    if moment.n_tests > 1:
+        first = first_searched(response.trials)
+        groups = [it[..., first:] for it in parts_of(response.trials)]
+        at = int(response.weights[first:].argmax())
+    operator = currents.matrix
+    if head.n_orient == 1:
+        assert head.normals is not None
+        operator = np.sum(operator * head.normals[..., None], axis=1, keepdims=True)
+    return {"groups": groups, "at": at, "operator": operator, "neighbours": head.grid.neighbours}
 
 
 def clusters_of(
     run: Run, config: EvokedConfig, response: Response, currents: Filter, head: Head, moment: Moment
 ) -> Clusters:
     """The test over a group's people. A cluster lies at its strongest mean current."""
-    people = np.moveaxis(currents.matrix @ response.maps, -1, 0)
-    strength = np.linalg.norm(people.mean(axis=0), axis=1)
-    if head.n_orient == 1:
-        people = np.sum(people * head.normals, axis=2, keepdims=True)
+    strength = np.linalg.norm(currents.matrix @ response.average, axis=1)
     values = require(
         run,
         "The cluster test",
         cluster_test,
-        currents=people,
-        neighbours=head.grid.neighbours,
+        **cluster_inputs(response, currents, head, moment),
         permutations=config.permutations,
         seed=derive_seed(config.seed, "clusters"),
     )
@@ -107,7 +132,7 @@ def clusters_of(
     table = pd.DataFrame(
         {
             "cluster": numbers,
-            "p": np.minimum(p_values * moment.n_tests, 1),
+            "p": p_values,
             "points": np.bincount(cluster, minlength=len(numbers) + 1)[1:],
             **dict(zip(POSITION, head.grid.points_mm[tops].T, strict=True)),
             "region": currents.regions[tops],

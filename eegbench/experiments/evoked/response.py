@@ -7,12 +7,14 @@ import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note, Problem
-from eegbench.experiments.evoked.conditions import samples_of
+from eegbench.experiments.evoked.conditions import parts_of, samples_of
+from eegbench.inverse.clusters import peak_heights
 from eegbench.inverse.noise import (
     Noise,
     noise_from_average,
     noise_from_covariance,
     noise_from_trials,
+    welch_dof,
 )
 from eegbench.inverse.sensors import Sensors, whitener
 from eegbench.recordings.records import Trials
@@ -64,6 +66,7 @@ class Response:
     scatter: (channel, k). The sum of its columns under random signs is like the average's noise.
     numbers: (k,), by which a column gets its signs. So draws hardly change if a trial is dropped.
     window: None for a single sample.
+    dof: the degrees of freedom of the maps' scatter; Welch's for a difference.
     """
 
     sensors: Sensors
@@ -74,6 +77,8 @@ class Response:
     scatter: Array
     numbers: Array
     window: Window | None
+    trials: Trials
+    dof: float
 
     @property
     def n_trials(self) -> int:
@@ -102,18 +107,20 @@ class Response:
         return self.sensors.problem(self.maps, self.variance and self.variance * self.n_trials)
 
 
+def first_searched(trials: Trials) -> int:
+    """The first sample after both the event and the baseline."""
+    after = np.flatnonzero(trials.baseline)[-1] + 1 if trials.baseline.any() else 0
+    return int(max(after, np.searchsorted(trials.times_s, -1e-9)))
+
+
 def power_peaks(trials: Trials, sensors: Sensors) -> tuple[Array, Array]:
     """The times and RMS of the average's maxima of power after the baseline, largest first."""
-    average = sensors.matrix @ trials.data.mean(axis=0)
-    after = np.flatnonzero(trials.baseline)[-1] + 1 if trials.baseline.any() else 0
-    after = max(after, np.searchsorted(trials.times_s, -1e-9))
+    average, after = sensors.matrix @ trials.data.mean(axis=0), first_searched(trials)
     rms = np.sqrt(np.sum(average[:, after:] ** 2, axis=0) / len(trials.cap.names))
     if not len(rms):
         raise InputError(f"{trials.name} has no sample after its event and baseline. Give a time.")
-    # A drift that is still rising at the end is no peak, unless there is no other.
-    inner = np.flatnonzero((rms[1:-1] > rms[:-2]) & (rms[1:-1] >= rms[2:])) + 1
-    peaks = np.union1d(inner, [0] if rms.argmax() == 0 else []) if len(inner) else [rms.argmax()]
-    order = np.array(sorted(map(int, peaks), key=lambda at: -rms[at]))
+    heights = peak_heights(rms)
+    order = np.argsort(-heights, kind="stable")[: np.sum(heights >= 0)]
     return trials.times_s[after + order], rms[order]
 
 
@@ -144,9 +151,10 @@ def response_of(
     rounding, average = _ROUNDING * np.abs(seen).max(), seen.mean(axis=1)
     varies = np.ptp(seen, axis=1).max() > rounding
     has_baseline = baselines.size > 0 and np.abs(baselines).max() > rounding
-    noise = None
+    noise, dof = None, len(trials.data) - 1.0
     if varies:
-        noise = noise_from_trials(seen.T, baselines if whiten and has_baseline else None)
+        dof = welch_dof([part @ weights @ sensors.matrix.T for part in parts_of(trials)])
+        noise = noise_from_trials(seen.T, baselines if whiten and has_baseline else None, dof)
     elif has_baseline and baselines.shape[2] >= FEWEST_BASELINE_SAMPLES:
         contrast = weights - weights.sum() * trials.baseline / trials.baseline.sum()
         baseline = baselines.mean(axis=0)
@@ -172,7 +180,7 @@ def response_of(
         window = _window(
             trials, sensors, weights != 0, baselines if has_baseline else None, noise, model_error
         )
-    return Response(white, variance, maps, weights, noise, scatter, numbers, window)
+    return Response(white, variance, maps, weights, noise, scatter, numbers, window, trials, dof)
 
 
 def response_notes(response: Response, name: str, *, whiten: bool) -> Iterator[Note]:
@@ -257,6 +265,10 @@ def _weights(
     weights = samples / samples.sum()
     window = sensors.matrix @ trials.data[..., samples].mean(axis=0)
     power, floor = np.mean(window**2), np.mean(baselines.mean(axis=0) ** 2) if baselines.size else 0
+    # Weights that follow noise make a response of it, so the noise is needed even without a baseline.
+    if baselines.shape[2] < FEWEST_BASELINE_SAMPLES and len(trials.data) > 1:
+        spread = (sensors.matrix @ trials.data[..., samples]).var(axis=0, ddof=1)
+        floor = max(floor, spread.mean() / len(trials.data))
     if power > _LOUD * floor and np.mean(window.mean(axis=1) ** 2) < _CANCELLED * power:
         course = np.linalg.svd(window, full_matrices=False)[2][0]
         if course.sum() ** 2 < _CANCELLED * np.abs(course).sum() ** 2:

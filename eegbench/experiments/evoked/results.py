@@ -28,7 +28,7 @@ COLUMNS = {
     ],
     "rehearsal": ["method", "error_mm", "radius_mm"],
     "regions": ["recording", "condition", "region", "time_s", "value"],
-    "region-errors": ["condition", "region", "time_s", "error"],
+    "region-errors": ["condition", "region", "time_s", "error", "low", "high"],
     "responses": [
         *("recording", "condition", "n_trials", "n_averaged", "power_ratio", "p_value", "folder")
     ],
@@ -63,6 +63,7 @@ class Facts:
     t2_threshold: float | None
     highpass: float
     on_template: bool
+    groups: dict[str, int] | None = None
 
     @property
     def frame(self) -> str:

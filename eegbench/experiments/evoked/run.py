@@ -1,4 +1,4 @@
-"""Locate the sources of evoked responses: in each recording and condition, and in the group."""
+"""Locate the sources of evoked responses: in each person and condition, and in the group."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,27 +16,28 @@ from eegbench.engine.run import Run
 from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen, blind_methods
 from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse
-from eegbench.experiments.evoked.conditions import EvokedData, read_subject
+from eegbench.experiments.evoked.conditions import EvokedData, contrasted, read_trials, subject_of
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.group import Member, group_of, member_of
+from eegbench.experiments.evoked.group import Member, distinct, group_of, member_of
+from eegbench.experiments.evoked.people import find_people
 from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks
 from eegbench.experiments.evoked.results import GROUP, write_table
 from eegbench.experiments.provenance import Failure, Provenance
-from eegbench.recordings.finding import find_recordings
-from eegbench.recordings.records import RecordingFile
+from eegbench.recordings.records import Trials
+from eegbench.recordings.study import Runs
 
 Result = TypeVar("Result")
 
-_RECORDINGS_AT_ONCE = 3
+_PEOPLE_AT_ONCE = 3
 _LISTED_PEAKS = 5
 
 
 def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
-    methods, files = _methods(config), _files(config)
+    methods = _methods(config)
     provenance = Provenance(
         seeds={entry.label: derive_seed(config.seed, entry.method.name) for entry in methods},
     )
-    lead, members = _lead(config, run, files, provenance)
+    lead, members = _lead(config, run, provenance)
     moment = _moment(config, lead, folder)
     plan = AnalysisPlan(
         run, config, methods, moment, folder, (lead.name, next(iter(lead.conditions)))
@@ -44,12 +45,16 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     analyses = _analyse(plan, lead)
     answering = [next(iter(it.tables["locations"].get("method", [])), None) for it in analyses]
 
-    def analyse_member(file: RecordingFile) -> list[Analysis]:
-        subject = read_subject(file, config)
-        named = dict(zip(lead.conditions, subject.conditions.values(), strict=True))
-        return _analyse(plan, replace(subject, conditions=named), answering)
+    def analyse_member(person: Runs) -> list[Analysis]:
+        cut = members[person] or read_trials(person, config, [])
+        conditions = contrasted(cut, config)
+        if not config.between:  # Where no event is named, each file calls its only one as it likes.
+            conditions = dict(zip(lead.conditions, conditions.values(), strict=True))
+        return _analyse(
+            _for_members(plan, answering), subject_of(person.name, conditions, config), answering
+        )
 
-    for found in _each_file(run, analyse_member, members, "Recordings", provenance).values():
+    for found in _each_person(run, analyse_member, list(members), "People", provenance).values():
         analyses += found
     _write_tables(analyses, folder, lead.is_group)
     provenance.inputs |= checksums(filter(None, [config.head.file, config.noise_covariance]))
@@ -68,62 +73,62 @@ def _methods(config: EvokedConfig) -> list[Chosen]:
     return methods
 
 
-def _files(config: EvokedConfig) -> list[RecordingFile]:
-    files = find_recordings(config.recording, config.person, averages=True)
-    if len(files) > 1 and config.noise_covariance:
-        raise InputError(
-            f"noise_covariance: It is that of one recording, and {len(files)} were given. "
-            "Leave it out, and each is whitened by its own baseline."
-        )
-    if len(files) > 1 and (clash := [it.path for it in files if it.name.lower() == GROUP]):
-        raise InputError(f"{clash[0]} has the name of the group's results. Rename or omit it.")
-    return files
-
-
 def _lead(
-    config: EvokedConfig, run: Run, files: Sequence[RecordingFile], provenance: Provenance
-) -> tuple[EvokedData, list[RecordingFile]]:
-    """The one recording; or the group, and its members. Of those, only averages stay in memory."""
+    config: EvokedConfig, run: Run, provenance: Provenance
+) -> tuple[EvokedData, dict[Runs, dict[str, Trials]]]:
+    """The one person; or the group, and its members with their data if those are only averages."""
+    people = find_people(config, provenance)
 
-    def read(file: RecordingFile) -> tuple[Member, list[str]]:
-        subject = read_subject(file, config)
-        return member_of(subject, file.person), list(subject.conditions)
+    def read(person: Runs) -> tuple[Member, dict[str, Trials], list[Failure]]:
+        failures: list[Failure] = []
+        cut = read_trials(person, config, failures)
+        is_kept = len(people) == 1 or all(len(trials.data) == 1 for trials in cut.values())
+        return member_of(person.name, cut, people[person]), cut if is_kept else {}, failures
 
-    if len(files) > 1:
-        done = _each_file(run, read, files, "Reading", provenance)
-        if not done:
-            first = provenance.failures[0].message
-            raise InputError(f"None of the {len(files)} recordings can be used. {first}")
-        files = list(done)
-    if len(files) == 1:
-        subject = read_subject(files[0], config)
-        provenance.inputs |= subject.lead.checksums
-        return subject, []
-    members = [member for member, _ in done.values()]
-    for member in members:
-        provenance.inputs |= member.averages[0].checksums
-        provenance.notes += member.notes
-    return group_of(members, done[files[0]][1], config.head), list(files)
+    if len(people) == 1:
+        done = {person: read(person) for person in people}
+    elif not (done := _each_person(run, read, list(people), "Reading", provenance)):
+        first, n_files = provenance.failures[0].message, sum(len(it.files) for it in people)
+        raise InputError(f"None of the {n_files} recordings can be used. {first}")
+    for member, _, failures in done.values():
+        provenance.inputs |= next(iter(member.averages.values())).checksums
+        provenance.failures += failures
+    members, notes = distinct([member for member, *_ in done.values()], config)
+    provenance.notes += notes
+    kept = {it: done[it][1] for it in done if it.name in {member.name for member in members}}
+    if len(kept) > 1 or config.between:
+        return group_of(members, config), kept
+    ((person, cut),) = kept.items()
+    cut = cut or read_trials(person, config, [])
+    return subject_of(person.name, contrasted(cut, config), config), {}
 
 
-def _each_file(
+def _for_members(plan: AnalysisPlan, answering: Sequence[str | None]) -> AnalysisPlan:
+    """Unless all maps are wanted, a member needs only the method that answers."""
+    if plan.config.all_maps:
+        return plan
+    methods = [entry for entry in plan.methods if entry.label in answering] or plan.methods[:1]
+    return replace(plan, methods=methods, config=plan.config.model_copy(update={"t2": False}))
+
+
+def _each_person(
     run: Run,
-    task: Callable[[RecordingFile], Result],
-    files: Sequence[RecordingFile],
+    task: Callable[[Runs], Result],
+    people: Sequence[Runs],
     title: str,
     provenance: Provenance,
-) -> dict[RecordingFile, Result]:
-    """In the order of `files`. One that is refused becomes a failure, and the others go on."""
+) -> dict[Runs, Result]:
+    """In the order of `people`. One who is refused becomes a failure, and the others go on."""
 
-    def attempt(file: RecordingFile) -> Result | Failure:
+    def attempt(person: Runs) -> Result | Failure:
         try:
-            return task(file)
+            return task(person)
         except InputError as error:
-            return Failure(file.name, "error", str(error))
+            return Failure(person.name, "error", str(error))
 
-    done = in_order(run, attempt, files, title, _RECORDINGS_AT_ONCE) if files else []
+    done = in_order(run, attempt, people, title, _PEOPLE_AT_ONCE) if people else []
     provenance.failures += [it for it in done if isinstance(it, Failure)]
-    return {file: it for file, it in zip(files, done, strict=True) if not isinstance(it, Failure)}
+    return {key: it for key, it in zip(people, done, strict=True) if not isinstance(it, Failure)}
 
 
 def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:
@@ -159,9 +164,8 @@ def _write_tables(analyses: Sequence[Analysis], folder: Path, is_group: bool) ->
     regions = tables["regions"]
     # Four digits are more than an inverse solution has, and halve the largest table.
     digits = 3 - int(np.floor(np.log10(regions["value"].max()))) if len(regions) else 0
-    tables["regions"] = regions = regions.round(
-        {"time_s": 6, "value": digits + 1, "error": digits + 1}
-    )
+    places = dict.fromkeys(["value", "error", "low", "high"], digits + 1)
+    tables["regions"] = regions = regions.round(places | {"time_s": 6})
     if is_group:
         tables["region-errors"] = regions[regions["recording"] == GROUP]
     for stem, table in tables.items():

@@ -24,7 +24,7 @@ from eegbench.experiments.config import (
     split_names,
 )
 from eegbench.ica import DEFAULT_METHODS
-from eegbench.recordings.settings import Hertz, Highpass, Preparation, Steps
+from eegbench.recordings.settings import FileRule, Hertz, Highpass, Preparation, Steps
 
 Origin = Literal["recorded", "simulated", "published"]
 Kind = Literal["mixed", "rhythms", "spikes"]
@@ -140,6 +140,11 @@ class RankConfig(Preparation, RunConfig):
 
     recordings: Several[UserPath] = ()
     """Files, folders and BIDS data sets."""
+    task: Several[str] = ()
+    """The BIDS tasks to use. By default all, each decomposed apart."""
+    session: FileRule | None = None
+    """Which files are runs to be joined for one decomposition: `folder`, a regular expression as
+    for `person`, or `file` for none. By default, BIDS files that differ only in `run-`."""
     published: UserPath | None = None
     """The folder of the 2007 authors' matrices, to be scored in place of our own fits."""
     simulated: Subjects = Subjects.model_construct()
@@ -162,7 +167,7 @@ class RankConfig(Preparation, RunConfig):
     export: bool = False
     """Write each method's decomposition for MNE and EEGLAB."""
     remove: Annotated[Several[Artefact], BeforeValidator(_label_list)] = ()
-    """Export, and also write each recording less its components with these labels."""
+    """Export, and also write each recording less these artefacts."""
 
     @property
     def origin(self) -> Origin:
@@ -176,7 +181,14 @@ class RankConfig(Preparation, RunConfig):
     @model_validator(mode="after")
     def _every_key_applies(self) -> Self:
         """A key that would be ignored is refused, or its effect would be assumed."""
-        for_recordings = (*Preparation.model_fields, "unmixing", "export", "remove")
+        for_recordings = (
+            *Preparation.model_fields,
+            "task",
+            "session",
+            "unmixing",
+            "export",
+            "remove",
+        )
         unused, why = {
             "recorded": (("published", "simulated"), "recordings are given"),
             "published": (

@@ -18,17 +18,19 @@ from eegbench.electrodes.caps import Cap
 from eegbench.engine.run import Run
 from eegbench.experiments.calls import require
 from eegbench.experiments.config import Chosen, choose_methods, named
-from eegbench.experiments.provenance import Provenance
+from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica.config import Group, RankConfig
 from eegbench.heads.dipoles import SCALP_MM
 from eegbench.ica.labels import steps_for_labels
 from eegbench.ica.measures.described import Described
 from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.formats.files import files_of
+from eegbench.recordings.joining import join_runs, split_runs
 from eegbench.recordings.load import load
 from eegbench.recordings.preprocess import preprocess_cell
 from eegbench.recordings.records import Loaded, Prepared, RecordingFile
 from eegbench.recordings.settings import Steps
+from eegbench.recordings.study import Runs, of_tasks, sessions_of, with_copies_as_one_person
 from eegbench.simulation.subjects import simulate_subject
 
 # In the path of an `unmixing` file, this stands for each recording's name.
@@ -44,7 +46,8 @@ class IcaInput:
     for_labels: the same in the band that the labelling expects.
     refiltered: the signal under the other filters that pipelines ask for, in the same basis.
     given: finished matrices by label, (n_components, n_channels), or why one cannot be used.
-    file, kind: of a lab's recording, and of a simulated subject.
+    runs: a lab's files, each with its own part of `prepared`.
+    kind: of a simulated subject.
     """
 
     name: str
@@ -54,7 +57,7 @@ class IcaInput:
     for_labels: Prepared | None = None
     refiltered: dict[Steps, Recording] = field(default_factory=dict)
     given: dict[str, Array | str] = field(default_factory=dict)
-    file: RecordingFile | None = None
+    runs: tuple[tuple[RecordingFile, Prepared], ...] = ()
     kind: str = ""
 
 
@@ -90,13 +93,19 @@ def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, Pendi
     for label, path in config.unmixing.items():
         if PLACEHOLDER not in str(path) and not path.is_file():
             raise InputError(f"unmixing.{label}: {path} does not exist. Check the path.")
-    files = find_recordings(config.recordings, config.person)
-    alone = len(files) == 1
+    files = of_tasks(find_recordings(config.recordings, config.person), config.task)
+    # Matrices that were made for each file cannot be scored on several.
+    by_file = any(PLACEHOLDER in str(path) for path in config.unmixing.values())
+    rule = config.session or ("file" if by_file else None)
+    sessions = sessions_of(files, rule, config.person)
+    people = {it.name: it.person for it in with_copies_as_one_person(files)}
     return {
         it.name: PendingInput(
-            it.person, partial(_recorded, it, config, filters, alone), _size(it.path)
+            people[it.files[0].name],
+            partial(_recorded, it, config, filters, len(sessions) == 1),
+            sum(_size(file.path) for file in it.files),
         )
-        for it in files
+        for it in sessions
     }
 
 
@@ -115,8 +124,25 @@ def _list_as_inputs(paths: Iterable[Path], provenance: Provenance) -> None:
     provenance.inputs |= checksums([it for it in paths if it.is_file() and os.access(it, os.R_OK)])
 
 
+def _load_runs(
+    session: Runs, config: RankConfig, provenance: Provenance
+) -> dict[RecordingFile, Loaded]:
+    """A run that is refused costs only itself, unless all are."""
+    runs, refused = {}, []
+    for file in session.files:
+        try:
+            runs[file] = load(file, config)
+        except InputError as error:
+            refused.append(Failure(file.name, "error", str(error)))
+            _list_as_inputs(files_of(file.path), provenance)
+    if not runs:
+        raise InputError(refused[0].message)
+    provenance.failures += refused
+    return runs
+
+
 def _recorded(
-    file: RecordingFile,
+    session: Runs,
     config: RankConfig,
     filters: Collection[Steps],
     alone: bool,
@@ -124,18 +150,22 @@ def _recorded(
     provenance: Provenance,
 ) -> IcaInput:
     matrices = {
-        label: Path(str(pattern).replace(PLACEHOLDER, file.name))
+        label: Path(str(pattern).replace(PLACEHOLDER, session.name))
         for label, pattern in config.unmixing.items()
     }
     _list_as_inputs(matrices.values(), provenance)
+    runs = _load_runs(session, config, provenance)
     try:
-        loaded = load(file, config)
+        loaded = join_runs(session.name, list(runs.values()))
+        runs = {
+            file: replace(it, data=np.empty((0, 0))) for file, it in runs.items()
+        }  # For memory.
         prepared = for_labels = _prepared(run, loaded, config.steps)
         if (band := steps_for_labels(config.steps)) != config.steps:
             for_labels = _prepared(run, loaded, band)
         dataset = _dataset(run, loaded, prepared, filters)
     except InputError:
-        _list_as_inputs(files_of(file.path), provenance)
+        _list_as_inputs([it for file in runs for it in files_of(file.path)], provenance)
         raise
     provenance.notes += prepared.notes
     provenance.inputs |= prepared.checksums
@@ -154,7 +184,8 @@ def _recorded(
             provenance.notes += notes
     # No label depends on these, and every fit's key would have to digest them.
     for_labels = replace(for_labels, events=(), inner_events=(), notes=(), checksums={})
-    return replace(dataset, for_labels=for_labels, given=given, file=file)
+    parts = tuple(zip(runs, split_runs(prepared, list(runs.values())), strict=True))
+    return replace(dataset, for_labels=for_labels, given=given, runs=parts)
 
 
 def _simulated(

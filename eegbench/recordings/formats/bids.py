@@ -11,11 +11,11 @@ import numpy as np
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.core.schema import canonical_key
-from eegbench.core.text_tables import count_numbers, number, read_text
+from eegbench.core.text_tables import count_numbers, number, read_rows, read_text
 from eegbench.electrodes.caps import Layout
 from eegbench.electrodes.files import read_frame, read_layout, stated_axes
 from eegbench.electrodes.names import landmark, listed
-from eegbench.recordings.formats.files import listing, places
+from eegbench.recordings.formats.files import beside, listing, places
 from eegbench.recordings.records import Contents, Marker, NoteLog
 from eegbench.recordings.repairs.spans import bad_tag, folded, is_boundary
 
@@ -52,6 +52,36 @@ def apply_sidecars(contents: Contents, path: Path, log: NoteLog) -> None:
     if used:
         contents.files += used
         log.info(f"BIDS sidecars were read: {listed([file.name for file in used])}.")
+
+
+def participants_file(recording: Path) -> Path | None:
+    """The nearest participants.tsv, as far up as that of a derivative's source lies."""
+    found = (beside(below, "participants.tsv") for below in (recording, *recording.parents[:5]))
+    return next(filter(None, found), None)
+
+
+def participant_groups(path: Path, column: str) -> dict[str, str]:
+    """A column of participants.tsv, by each label in lower case and without `sub-`."""
+    rows, keys = read_rows(path, header="participant_id"), ("participant_id", canonical_key(column))
+    headings = [[canonical_key(cell) for cell in row.cells] for row in rows]
+    top = next((at for at, it in enumerate(headings) if keys[0] in it), None)
+    if top is None or headings[top].count(keys[1]) != 1:
+        held = "" if top is None else f" It has {listed(rows[top].filled)}."
+        raise InputError(
+            f"{path.name} needs the columns `participant_id` and `{column}`, once each.{held} "
+            "Name the groups' column under `group_column`."
+        )
+    groups: dict[str, str] = {}
+    for row in rows[top + 1 :]:
+        cells = dict(zip(headings[top], row.cells, strict=False))
+        label, group = (cells.get(key, "") for key in keys)
+        if group.casefold() not in _NOT_AVAILABLE:
+            earlier = groups.setdefault(label.casefold().removeprefix("sub-"), group.casefold())
+            if earlier != group.casefold():
+                raise InputError(
+                    f"{path.name}, line {row.line}: {label} is in two groups. Keep one."
+                )
+    return groups
 
 
 def _entities(name: str) -> set[str]:
