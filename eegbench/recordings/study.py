@@ -162,9 +162,8 @@ def _stated_groups(files: Sequence[RecordingFile], column: str) -> list[str]:
 
 def _top_folders(files: Sequence[RecordingFile]) -> list[str]:
     """Each file's first folder below those that all share."""
-    folders = [file.path.parent.parts for file in files]
-    depth = len(os.path.commonprefix(folders))
-    return ["".join(parts[depth : depth + 1]) for parts in folders]
+    shared = os.path.commonpath([file.path.parent for file in files])
+    return ["".join(file.path.parent.relative_to(shared).parts[:1]) for file in files]
 
 
 def _named(name: str, files: Sequence[RecordingFile]) -> Runs:

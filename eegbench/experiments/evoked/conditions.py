@@ -1,4 +1,4 @@
-"""From a person's files to the trials of each condition: pooled, cleaned, contrasted, and with their head."""
+"""From a person's files to each condition's trials: cleaned, pooled and contrasted."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

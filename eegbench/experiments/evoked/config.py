@@ -106,7 +106,7 @@ class EvokedConfig(RunConfig, Epoching):
     event: Events = ()
     """The event to average, or several to pool. It may be left out if a file has only one."""
     conditions: dict[str, Condition] = Field(default_factory=dict)
-    """Conditions by name, each a list of events, or its `files` and `events`. Each gets a result."""
+    """Conditions by name, each a list of events or its `files` and `events`. Each is located."""
     contrast: Several[str] | None = None
     """Two conditions or events: invert the first less the second."""
     between: Several[str] | None = None

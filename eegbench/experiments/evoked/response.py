@@ -265,7 +265,7 @@ def _weights(
     weights = samples / samples.sum()
     window = sensors.matrix @ trials.data[..., samples].mean(axis=0)
     power, floor = np.mean(window**2), np.mean(baselines.mean(axis=0) ** 2) if baselines.size else 0
-    # Weights that follow noise make a response of it, so the noise is needed even without a baseline.
+    # Weights that follow noise would make a response of it, so a floor is needed in any case.
     if baselines.shape[2] < FEWEST_BASELINE_SAMPLES and len(trials.data) > 1:
         spread = (sensors.matrix @ trials.data[..., samples]).var(axis=0, ddof=1)
         floor = max(floor, spread.mean() / len(trials.data))
