@@ -120,7 +120,7 @@ def _cut(
         loaded = load(
             file, config.model_copy(update={"montage": str(config.head.file)}), eyes=False
         )
-    events = defaultdict(list)
+    events: dict[str, list[str]] = defaultdict(list)
     for name, condition in config.all_conditions.items():
         for event in (condition.events or (None,)) if condition.takes(file.path) else ():
             try:

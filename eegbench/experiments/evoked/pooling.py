@@ -75,7 +75,7 @@ def repeats(names: Sequence[str], averages: Sequence[Array]) -> dict[int, Note]:
 
     Every recording has noise of its own, which no other can explain.
     """
-    columns = np.linalg.qr(np.array([it.ravel() for it in averages]).T, mode="r")
+    columns = np.asarray(np.linalg.qr(np.array([it.ravel() for it in averages]).T, mode="r"))
     found: dict[int, Note] = {}
     for at in reversed(range(len(names))):
         if others := [it for it in range(len(names)) if it != at and it not in found]:

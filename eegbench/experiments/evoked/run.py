@@ -91,7 +91,9 @@ def _lead(
         first, n_files = provenance.failures[0].message, sum(len(it.files) for it in people)
         raise InputError(f"None of the {n_files} recordings can be used. {first}")
     for member, _, failures in done.values():
-        provenance.inputs |= next(iter(member.averages.values())).checksums
+        average = next(iter(member.averages.values()))
+        provenance.inputs |= average.checksums
+        provenance.notes += average.notes
         provenance.failures += failures
     members, notes = distinct([member for member, *_ in done.values()], config)
     provenance.notes += notes

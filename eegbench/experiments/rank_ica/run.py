@@ -21,6 +21,7 @@ from eegbench.experiments.rank_ica.judging import IcaContext, judge, planted_sam
 from eegbench.experiments.rank_ica.ranking import write_ranking
 from eegbench.experiments.rank_ica.results import Fits, Writer, criteria
 from eegbench.experiments.rank_ica.verdict import ENOUGH_SAMPLES_PER_WEIGHT, write_verdict
+from eegbench.recordings.records import Prepared, RecordingFile
 from eegbench.report.words import in_prose
 
 # An export reads the whole file again, and changes MNE's log level for the whole process.
@@ -57,7 +58,8 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
         fits = _rank(context, methods, writer)
         if config.export or config.remove:
             for label in exported:
-                _export(context, label, fits.get(label, [{}])[0], folder / "export")
+                for part in dataset.runs:
+                    _export(context, *part, label, fits.get(label, [{}])[0], folder / "export")
 
     with writer:
         description = "Recordings" if len(names) > 1 else ""
@@ -112,13 +114,20 @@ def _rank(context: IcaContext, methods: Sequence[Chosen], writer: Writer) -> Fit
     return fits
 
 
-def _export(context: IcaContext, label: str, values: Mapping[str, Any], folder: Path) -> None:
+def _export(
+    context: IcaContext,
+    file: RecordingFile,
+    prepared: Prepared,
+    label: str,
+    values: Mapping[str, Any],
+    folder: Path,
+) -> None:
     """Write a decomposition for MNE and EEGLAB, and the recording less the unwanted components."""
     from eegbench.ica.cleaning import write_cleaned
     from eegbench.ica.exchange.export import export_ica
 
-    file, prepared, config = context.dataset.file, context.dataset.prepared, context.config
-    if not (file and prepared and "unmixing" in values):
+    config = context.config
+    if "unmixing" not in values:
         return
     stem, unmixing, provenance = f"{file.name}_{label}", values["unmixing"], context.provenance
     labels = values.get("label", np.array([""]))

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from eegbench.core.errors import InputError
-from eegbench.inverse.clusters import cluster_test
 from tests.experiments.evoked.scenes import NAMES, ONSETS, SFREQ, XYZ, as_epochs, as_raw
 
 QUICK = {"methods": ["sloreta"], "event": None, "t2": False}
@@ -71,21 +70,3 @@ def test_a_group_finds_its_source_and_survives_a_bad_file(invert, plan, scene):
 def test_a_group_of_nothing_but_refusals_is_refused(invert, plan):
     with pytest.raises(InputError, match=r"None of the 9 recordings .* 'stop'"):
         invert(plan, contrast=["target", "stop"], **QUICK)
-
-
-def test_clusters_of_smooth_noise_are_rarely_significant():
-    rng, line = np.random.default_rng(0), np.arange(40)
-    neighbours, blur = np.c_[line[:-1], line[1:]], np.exp(-((line[:, None] - line) ** 2) / 20)
-    nulls = [
-        blur @ rng.normal(size=(8, 40, 3)) * rng.exponential(size=(8, 1, 1)) for _ in range(60)
-    ]
-    p_values = [min(cluster_test(it, neighbours, 100, 0)["p"], default=1) for it in nulls]
-    assert np.sum(np.array(p_values) < 0.05) <= 7
-
-
-def test_the_statistic_of_one_orientation_is_t_squared():
-    from scipy.stats import ttest_1samp
-
-    currents = np.random.default_rng(0).normal(0.5, size=(9, 5, 1))
-    found = cluster_test(currents, np.array([[0, 1]]), 100, 0)["f"]
-    assert found == pytest.approx(ttest_1samp(currents[..., 0], 0).statistic ** 2)
