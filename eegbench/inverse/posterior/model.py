@@ -18,7 +18,7 @@ from eegbench.inverse.posterior.sampler import Target, draw_dipoles
 _DIRECTIONS = 48
 _WIDTHS_MM, _MOST_DIFFUSION_STEPS = np.array([0.0, 6.0, 12.0]), 30
 # The power of diffuse activity, as a share of the data's. Each level is as likely as the next.
-_DIFFUSE_SHARES = np.geomspace(0.005, 1.0, 12)
+_DIFFUSE_SHARES = np.geomspace(0.002, 0.25, 8)
 _GAIN_ERROR, _ELECTRODE_ERROR_MM, _WHITE_ERROR = 0.05, 5.0, 0.03
 _SLOPE_REACH_MM = 50.0
 
@@ -116,17 +116,14 @@ def _columns(signal: Signal) -> tuple[Array, Array]:
     if problem.noise_share is not None and problem.noise_share.any():
         noise = noise @ problem.noise_share
     kept = _noise_kept(problem, maps) if signal.n_samples > 1 else np.ones(1)
-    white = _WHITE_ERROR**2 * np.mean(maps**2, axis=0)
-    to_sensors, head = np.eye(len(maps)), np.tile(white, (len(maps), 1))
+    to_sensors, head = np.eye(len(maps)), _WHITE_ERROR**2 * np.mean(maps**2, axis=0) + 0 * maps
     if problem.projection is not None and problem.electrodes_mm is not None:
         to_sensors = problem.projection
         voltages = to_sensors.T @ np.linalg.solve(to_sensors @ to_sensors.T, maps)
         head = _head_error(voltages, problem.electrodes_mm)
     sizes = kept * np.trace(noise) + np.sum(to_sensors**2, axis=0) @ head
-    errors = (
-        noise * np.mean(kept / sizes) + to_sensors * np.mean(head / sizes, axis=1) @ to_sensors.T
-    )
-    return maps / np.sqrt(sizes), errors
+    of_head = to_sensors * np.mean(head / sizes, axis=1) @ to_sensors.T
+    return maps / np.sqrt(sizes), noise * np.mean(kept / sizes) + of_head
 
 
 def _noise_kept(problem: Problem, maps: Array) -> Array:
@@ -143,11 +140,9 @@ def _noise_kept(problem: Problem, maps: Array) -> Array:
 
 def _head_error(voltages: Array, electrodes_mm: Array) -> Array:
     """The variances (channel, k) that wrong gains and misplaced electrodes add to such maps."""
-    offsets = (electrodes_mm[:, None] - electrodes_mm) / _SLOPE_REACH_MM
-    bumps = np.exp(-np.sum(offsets**2, axis=2) / 2)
+    offsets = (electrodes_mm.T[:, :, None] - electrodes_mm.T[:, None]) / _SLOPE_REACH_MM
+    bumps = np.exp(-np.sum(offsets**2, axis=0) / 2)
     heights = np.linalg.solve(bumps + 0.01 * np.eye(len(bumps)), voltages)
-    slopes = (np.moveaxis(offsets, 2, 0) * bumps) @ heights / _SLOPE_REACH_MM
-    variances = (_GAIN_ERROR * voltages) ** 2 + _ELECTRODE_ERROR_MM**2 / 2 * np.sum(
-        slopes**2, axis=0
-    )
-    return variances + _WHITE_ERROR**2 * np.mean(voltages**2, axis=0)
+    slopes = (offsets * bumps) @ heights / _SLOPE_REACH_MM
+    shifted = _ELECTRODE_ERROR_MM**2 / 2 * np.sum(slopes**2, axis=0)
+    return (_GAIN_ERROR * voltages) ** 2 + shifted + np.mean((_WHITE_ERROR * voltages) ** 2, axis=0)

@@ -13,11 +13,13 @@ from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 
 # The prior odds of one more source, and of a source's being a mirrored pair.
-_LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.3), np.log(0.7)
+_LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.3), np.log(0.25)
+# Dipoles beyond three are less likely still, by this much for each.
+_USUAL_DIPOLES, _LOG_ODDS_OF_MANY = 3, np.log(0.2)
 # A twin lies about this far from the mirror image along each axis, and no side nearer the midline.
 _TWIN_MM, _LATERAL_MM = 6.0, 15.0
 _TWIN_CORRELATION = 0.7
-_LOG_VARIANCE_SPREAD = 1.2
+_LOG_VARIANCE_SPREAD = 0.8
 # The shape of the overall scale's inverse gamma prior: the noise is known to a factor of about 2.
 _SCALE_SHAPE = 3.0
 _TEMPERINGS = (1.0, 0.6, 0.35, 0.18)
@@ -147,7 +149,7 @@ def _log_prior(target: Target, state: Array, points: Array, twins: Array) -> flo
         n_dipoles += 1
         # A birth proposes a pair half the time, so the odds of the two kinds come in here.
         total += _LOG_ODDS_OF_MORE + np.log(2) + paired * _LOG_ODDS_OF_PAIR
-    return total
+    return total + max(n_dipoles - _USUAL_DIPOLES, 0) * _LOG_ODDS_OF_MANY
 
 
 @kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
