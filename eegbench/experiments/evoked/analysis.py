@@ -99,8 +99,9 @@ def analyse(
     results = EvokedResults(facts, _average(trials), peaks, head.grid.points_mm, maps, clusters)
     folder.mkdir(parents=True, exist_ok=True)
     write_results(results, response.sensors.matrix, folder)
-    write_table("rehearsal", located.rehearsal, folder)
-    export_maps(results, head, config.head.file, folder, with_space=is_lead)
+    if config.all_maps or not is_member:
+        write_table("rehearsal", located.rehearsal, folder)
+        export_maps(results, head, config.head.file, folder, with_space=is_lead)
 
     name = subject.name if len(subject.conditions) == 1 else f"{subject.name}, {condition}"
     locations, hidden = located.locations, []
@@ -173,9 +174,9 @@ def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Re
         return trials.times_s[mask][[0, -1]].tolist()
 
     head, noise, threshold = subject.head, response.noise, None
-    if plan.config.t2 and response.n_trials > head.n_orient:
+    if plan.config.t2 and response.dof >= head.n_orient:
         alpha, n_points = plan.config.alpha / plan.moment.n_tests, len(head.grid.points_mm)
-        threshold = bonferroni_threshold(alpha, n_points, response.n_trials, head.n_orient)
+        threshold = bonferroni_threshold(alpha, n_points, response.dof + 1, head.n_orient)
     return Facts(
         recording=subject.name,
         event=trials.event,
@@ -194,6 +195,7 @@ def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Re
         t2_threshold=threshold,
         highpass=trials.highpass,
         on_template=head.on_template,
+        groups=subject.groups,
     )
 
 
@@ -207,10 +209,6 @@ def _limits(config: EvokedConfig, facts: Facts, name: str, is_group: bool) -> It
     if config.t2 and facts.t2_threshold is None and facts.n_trials > 1:
         units = "people" if is_group else "trials"
         yield Note(name, f"{facts.n_trials} {units} are too few for a T² test.")
-    # Flipping every sign changes nothing, so n people give 2^(n - 1) different statistics.
-    if is_group and 2.0 ** (1 - facts.n_trials) >= config.alpha:
-        text = f"With {facts.n_trials} people, no cluster can be significant at {config.alpha:g}."
-        yield Note(name, text, "warning")
     if len(facts.channels) < _FEWEST_ELECTRODES:
         text = f"With {len(facts.channels)} electrodes, a peak may be many centimetres off."
         yield Note(name, text, "warning")

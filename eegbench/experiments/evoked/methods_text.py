@@ -4,11 +4,11 @@ import pandas as pd
 
 from eegbench.core.records import MethodFacts
 from eegbench.experiments.evoked.config import EvokedConfig
+from eegbench.experiments.evoked.group_report import cluster_methods, size_text
 from eegbench.experiments.evoked.results import SAME_PLACE_MM, EvokedResults, Facts
 from eegbench.experiments.heads import HeadSettings
 from eegbench.heads import atlas
-from eegbench.inverse.clusters import FORMING_P
-from eegbench.report.words import count, in_prose
+from eegbench.report.words import in_prose
 
 _RULES = {
     "discrepancy": "the discrepancy principle, at the noise level of the average",
@@ -36,11 +36,6 @@ def moment_text(facts: Facts) -> str:
     return f"at {start} ms" if start == stop else f"from {start} to {stop} ms"
 
 
-def size_text(results: EvokedResults) -> str:
-    trials = count(results.facts.n_averaged, "trial")
-    return f"{results.facts.n_trials} people, {trials}" if results.clusters else trials
-
-
 def sentences(
     config: EvokedConfig,
     results: EvokedResults,
@@ -58,7 +53,7 @@ def sentences(
         _temporal(results),
         "" if answer is None else _rehearsal(config, results, answer),
         _t2(config, results),
-        _clusters(config) if results.clusters else "",
+        cluster_methods(config) if results.clusters else "",
     ]
 
 
@@ -103,8 +98,8 @@ def _data(config: EvokedConfig, results: EvokedResults) -> str:
 
 def _cleaning(config: EvokedConfig, results: EvokedResults) -> str:
     steps = {
-        "That time was the largest peak of the average's power, and p-values were multiplied to "
-        "allow for the search.": not config.span_s,
+        "That time was the largest peak of the average's power, and the p-values of the map "
+        "and of T² were multiplied to allow for the search.": not config.span_s,
         "The maps of the excluded independent components were projected out of data and lead "
         "field.": config.ica,
         f"Where there were single trials, any that strayed over {config.outliers or 0:g} times as "
@@ -209,13 +204,4 @@ def _t2(config: EvokedConfig, results: EvokedResults) -> str:
         "each point was tested against zero with Hotelling's T² (Carbonell et al., 2004). The "
         f"threshold, {threshold:.1f}, is Bonferroni's at {config.alpha:g}; it was applied "
         "only if the map itself differed from noise at that level."
-    )
-
-
-def _clusters(config: EvokedConfig) -> str:
-    return (
-        "Each person's signed currents, by eLORETA at a lambda of 1/9, were tested against zero by "
-        "MNE's cluster permutation test (Maris and Oostenveld, 2007), with up to "
-        f"{config.permutations:,} sign flips. Clusters were neighbouring points whose F statistic, "
-        f"pooled over the orientations, had p < {FORMING_P:g}; they were ranked by its sum."
     )

@@ -9,7 +9,8 @@ import pandas as pd
 
 from eegbench.experiments.evoked import figures
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.methods_text import moment_text, references, sentences, size_text
+from eegbench.experiments.evoked.group_report import cluster_sentence, size_text
+from eegbench.experiments.evoked.methods_text import moment_text, references, sentences
 from eegbench.experiments.evoked.results import (
     GROUP,
     POSITION,
@@ -24,7 +25,7 @@ from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.heads.atlas import in_words
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Picture, Section, Table, Text
-from eegbench.report.words import count, in_prose
+from eegbench.report.words import in_prose
 
 _MAPS_PER_FIGURE = 12
 _SHOWN_LOCATIONS = _SHOWN_REGIONS = 4
@@ -102,7 +103,7 @@ def page(config: EvokedConfig, folder: Path) -> Page:
         list(_caveats(results, answer, config)) if answer is not None and config.rehearsal else []
     )
     where = "the group" if results.clusters else results.facts.recording
-    headline = f"{_cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
+    headline = f"{cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
     return Page(
         f"Sources of an evoked response in {where}", headline.strip(), table, sections, caveats
     )
@@ -162,19 +163,6 @@ def _place_text(row: pd.Series) -> str:
     return f"{position_text(row[POSITION].to_numpy(float))} mm{region}"
 
 
-def _cluster_sentence(results: EvokedResults, alpha: float) -> str:
-    if not results.clusters:
-        return ""
-    table = results.clusters.table
-    if (significant := table[table["p"] < alpha]).empty:
-        return "No cluster is significant over the people."
-    best = significant.iloc[0]
-    return (
-        f"The test over people finds {count(len(significant), 'cluster')} (p = {best['p']:.2g}), "
-        f"strongest at {_place_text(best)}."
-    )
-
-
 def _shown(name: str, rows: pd.DataFrame, columns: list[str], caption: str) -> Table:
     """With positions and regions in words. Columns that are empty are left out."""
     regions = rows["region"].map(in_words, na_action="ignore")
@@ -219,7 +207,7 @@ def _group_blocks(results: EvokedResults, alpha: float) -> list[Block]:
     if (table := results.clusters.table).empty:
         return [Text("The statistic passes the threshold for a cluster at no point.")]
     caption = (
-        "Clusters of currents that agree in direction over people, each at its strongest point. A "
+        "Clusters of currents on which the people agree, each at its strongest point. A "
         "small p says that there is an effect. It does not say that each point of the cluster has "
         "one, since every estimate spreads."
     )
@@ -296,10 +284,8 @@ def _region_blocks(
         "The RMS current density by eLORETA, in the locations' regions and then in those where it "
         "is strongest at the inverted time. Neighbouring regions share much of it."
     )
-    if errors is not None:
+    if errors is not None and "low" in errors:
         courses = courses.merge(errors)
-        reach = 1.96 * courses["error"]
-        courses = courses.assign(low=courses["value"] - reach, high=courses["value"] + reach)
         caption += " Bands are 95% intervals over the people."
     return [Picture("regions", partial(figures.regions_figure, facts, courses), caption)]
 
