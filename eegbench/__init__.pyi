@@ -2,7 +2,7 @@ from .api.commands import invert, rank_ica, simulate
 from .api.reporting import redraw
 from .api.results import Results
 from .core.errors import InputError, Skipped
-from .core.records import Estimate, Problem, Recording, Unmixing
+from .core.records import Estimate, Place, Problem, Recording, Unmixing
 from .core.registry import (
     decomposition,
     decomposition_measure,
@@ -21,6 +21,7 @@ __all__ = [
     "Estimate",
     "Examples",
     "InputError",
+    "Place",
     "Problem",
     "Recording",
     "Results",
