@@ -17,7 +17,8 @@ from eegbench.papers.vega2008 import n1, simulated
 from eegbench.papers.vega2008.choices import CHOICES, summary
 from eegbench.recordings.fetch import known_checksums
 from eegbench.report.markup import markdown
-from eegbench.report.page import Picture, Section
+from eegbench.report.page import Picture, Section, Table, Text
+from eegbench.report.words import count
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,11 @@ def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Res
     with_pages = [it for it in LONGER if (project / f"results/published/{it.name}.md").is_file()]
     parts = [
         "# Results",
+        "\n".join(_findings(study, results) for study, results in finished.items()),
         "`make reproduce-paper` writes this page: each published table beside ours, the figures, "
         "and a computed verdict on each claim. Nothing was tuned toward the papers. "
         "[Our choices and each verdict's rule](../docs/reference/papers.md) are in the manual.",
-        "\n".join(
-            [f"- [{study.about}](#{study.name})" for study in finished]
-            + [f"- [{study.about}](published/{study.name}.md)" for study in with_pages]
-        ),
+        "\n".join(f"- [{study.about}](published/{study.name}.md)" for study in with_pages),
     ]
     if left_out:
         names = ", ".join(f"`{study.name}`" for study in left_out)
@@ -96,6 +95,24 @@ def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Res
         if study.name == "n1-2008":
             parts.append(_choices_text(project))
     (project / "results" / "README.md").write_text("\n\n".join(parts) + "\n", "utf-8")
+
+
+def _findings(study: StudyConfig, results: Results) -> str:
+    """An item of a list: how our table compares with the paper's, and how its claims fared."""
+    found = [f"- [{study.about}](#{study.name})."]
+    for section in sorted(results.paper_sections, key=lambda it: "claims" in it.title):
+        if section.title.startswith("Table"):
+            found += [block.text for block in section.blocks if isinstance(block, Text)][-1:]
+        for claims in (
+            it.frame for it in section.blocks if isinstance(it, Table) and "claim" in it.frame
+        ):
+            held, partly = (sum(claims["verdict"] == it) for it in ("holds", "partly"))
+            found.append(
+                f"Of {count(len(claims), 'claim')}, we confirm {held}, and {partly} in part."
+            )
+            refuted = claims.loc[claims["verdict"] == "does not hold", "claim"]
+            found += ["Not confirmed:", *(f"“{claim}”" for claim in refuted)] * bool(len(refuted))
+    return " ".join(found)
 
 
 def reproduce_choices(project: Path, settings: dict[str, object]) -> Iterator[Results]:

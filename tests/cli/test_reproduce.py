@@ -27,6 +27,8 @@ def test_without_the_real_data_the_simulated_part_runs_and_the_rest_is_named(pro
     for name in ("n1-2008", "ica-2007-published", "ica-tutorial", "eegbench fetch"):
         assert name in left_out
         assert name in result.stderr
+    opening = page.read_text("utf-8").split("\n\n")[1]
+    assert re.match(r"- \[Vega.*The mean EN is 0.5\d in the paper and 0.8\d here", opening)
     assert "inverse-2008" not in left_out
     assert {picture.is_file() for picture in pictures_of(page)} == {True}
 

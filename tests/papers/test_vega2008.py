@@ -82,7 +82,16 @@ def test_other_shares_stand_beside_the_verdict_and_do_not_compete(scores):
     sweep = {0.01: "smooth", 0.5: "enet", 0.9: "sharp"}
     best_bn = next(claims.enet_is_best(pd.concat([scores, *others]), sweep))
     assert best_bn.verdict == HOLDS
-    assert best_bn.evidence.endswith("At shares 0.01, 0.5, 0.9: 0, 4, 4.")
+    assert best_bn.evidence.count("At shares 0.01, 0.5, 0.9: 0, 4, 4;") == 1
+
+
+def test_bn_of_width_stands_beside_the_verdict_and_does_not_decide_it(scores):
+    scores.loc[scores["method"] == "enet", "blur"] = 8
+    best_bn = next(claims.enet_is_best(scores, {0.5: "enet"}))
+    assert best_bn.verdict == HOLDS
+    assert "after seeing the table: 0 (does not hold)" in best_bn.evidence
+    cells = next(tables.table_1(scores, EIGHT, pd.Series(0.5, REGIONS))).frame
+    assert cells.at[7, "BN, ours of width"] == f"{np.exp(2 - 2 - 1 / 2):.2f} ± 0.00"
 
 
 def test_a_claim_without_its_methods_is_left_out(scores):
@@ -179,6 +188,8 @@ def test_a_run_on_the_papers_cases_gives_its_tables_and_figures(tmp_path):
     scores = results.tables["scores"].query("method == 'mn' and region == 'temporal'")
     cell = blocks["table-1-temporal"].frame.at[0, "EN, ours"]
     assert cell == f"{np.mean(scores['en']):.2f} ± {np.std(scores['en'], ddof=1):.2f}"
+    width = np.cbrt(scores["blur"])
+    assert scores["bn_width"].tolist() == pytest.approx(list(np.exp(2 - width - 1 / width)))
 
 
 def test_a_run_on_the_n1_gives_its_claims_and_figures(tutorial, tmp_path):

@@ -27,6 +27,7 @@ from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.records import MethodFacts
 from eegbench.core.status import FAILED
 from eegbench.core.tables import read_csv, write_csv
+from eegbench.simulation.patches import PAPER_REGIONS
 
 PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
 
@@ -76,7 +77,7 @@ def conclude(
         read_table(folder, "cases"),
         counted_scores(folder, "scores", criteria, methods),
     )
-    shown = _shown(criteria, measure)
+    shown = _shown(criteria, measure, counted)
     board = _leaderboard(counted, criteria, shown, methods)
     tested = [criterion for criterion in criteria.values() if criterion.best]
     ranked = {c: by_unit(counted, c.name, "draw").filter(board["method"]) for c in tested}
@@ -115,7 +116,14 @@ def verdict_of(
     rivals = contenders(counted, methods)
     tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
     stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
-    return InverseVerdict([criterion.name for criterion in _shown(criteria, measure)], stands)
+    return InverseVerdict(
+        [criterion.name for criterion in _shown(criteria, measure, counted)], stands
+    )
+
+
+def has_2008_cases(table: pd.DataFrame) -> bool:
+    """Whether cases or scores are of the 2008 study's sources, on which alone its measures lead."""
+    return set(table["region"]) == set(PAPER_REGIONS)
 
 
 def mean_losses(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
@@ -136,12 +144,13 @@ def _further(measures: Collection[str]) -> list[str]:
     return [name for name in measures if name not in PAPER_MEASURES]
 
 
-def _shown(criteria: Criteria, measure: str) -> list[Criterion]:
+def _shown(criteria: Criteria, measure: str, scores: pd.DataFrame) -> list[Criterion]:
     """The one that ranks, and others: neither place nor shape alone makes a method good."""
     if "course_correlation" in criteria:
         names = [measure, "error_mm", "emd_mm", "course_correlation"]
         return [criteria[name] for name in dict.fromkeys(names)]
-    return [criteria[measure], criteria["distance" if measure == "error_mm" else "error_mm"]]
+    of_shape = "distance" if has_2008_cases(scores) else "emd_mm"
+    return [criteria[measure], criteria[of_shape if measure == "error_mm" else "error_mm"]]
 
 
 def _summary(scores: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:

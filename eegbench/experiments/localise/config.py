@@ -1,6 +1,7 @@
 """The configs of `simulate`, and of `invert` on simulated sources."""
 
 import re
+from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -18,7 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from eegbench.core.errors import unknown
+from eegbench.core.errors import InputError, unknown
+from eegbench.core.hdf5 import open_result
 from eegbench.core.schema import Settings, Several, UserPath, canonical_key
 from eegbench.experiments.config import SWITCHES, FilesByLabel, Methods, RunConfig, named
 from eegbench.experiments.heads import HeadSettings
@@ -332,10 +334,7 @@ class Design(Settings):
     def _room_in_time(self) -> Self:
         if self.sweep.correlation and not self.time:
             raise ValueError("sweep.correlation: Only time courses correlate. Add `time: true`.")
-        most = span(self.sources.n_sources)[1] if isinstance(self.sources, RandomSources) else 1
-        if self.time and self.time.samples < (
-            needed := max(self.sweep.n_sources, default=most) + 2
-        ):
+        if self.time and self.time.samples < (needed := self.most_sources + 2):
             raise ValueError(f"time.samples: This many sources need {needed} samples or more.")
         return self
 
@@ -353,6 +352,12 @@ class Design(Settings):
     @property
     def noises(self) -> list[NoiseColour | Path]:
         return list(dict.fromkeys(it.get("noise", self.noise) for it in self.sweep.conditions))
+
+    @property
+    def most_sources(self) -> int:
+        """The most that a case has."""
+        most = span(self.sources.n_sources)[1] if isinstance(self.sources, RandomSources) else 1
+        return int(max(self.sweep.n_sources, default=most))
 
     @property
     def commits_crime(self) -> bool:
@@ -411,7 +416,8 @@ class InvertConfig(SimulateConfig):
     """Whiten by the baseline or, without one, by the noise's true covariance. By default, only
     by a baseline."""
     measure: str = "error_mm"
-    """The measure that ranks the methods, and guides tuning and oracles."""
+    """The measure that ranks the methods, and guides tuning and oracles. Where a case has
+    several sources the default is `emd_mm`, since `error_mm` then mostly counts missed peaks."""
     tune: Tuning | None = None
     """Choose every method's settings on other cases than those scored: `true`, or its settings."""
     training_cases: Annotated[int, Field(ge=1, le=MOST_CASES)] = 1000
@@ -436,6 +442,20 @@ class InvertConfig(SimulateConfig):
                     "simulated. Leave out this setting, or the file."
                 )
         return self
+
+    @model_validator(mode="after")
+    def _default_measure(self) -> Self:
+        if "measure" in self.model_fields_set:
+            return self
+        most = self.most_sources
+        if self.simulation_file:
+            # The run says what is wrong with a file, and one made by hand need not count sources.
+            with (
+                suppress(InputError, OSError, KeyError, TypeError, ValueError),
+                open_result(self.simulation_file, "simulation") as file,
+            ):
+                most = int(max(file["cases/n_sources"][()]))
+        return self.model_copy(update={"measure": "emd_mm"}) if most > 1 else self
 
     def whitens(self, simulation: "Simulation") -> bool:
         return simulation.baseline is not None if self.whiten is None else self.whiten

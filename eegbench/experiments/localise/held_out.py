@@ -75,17 +75,26 @@ class HeldOut:
             sheet.add(entry.label, trial)
 
         losses = mean_losses(sheet.scores(), criteria_of(measures))
+        values = {
+            name: {key: setting.chosen.parameters[key] for key in grids[label]}
+            for name, (label, _, setting) in tried.items()
+        }
         rows = [
             {"method": label, "setting": number, "model_error": setting.model_error}
-            | {"parameters": _listed({key: setting.chosen.parameters[key] for key in grids[label]})}
-            for label, number, setting in tried.values()
+            | {"parameters": _listed(values[name])}
+            for name, (label, number, setting) in tried.items()
         ]
         table = pd.DataFrame(rows, list(tried)).join(losses)
         ranked = table.sort_values(["skipped", *(f"loss {m.name}" for m in measures), "setting"])
         best = ranked.drop_duplicates("method").index
         winners = {tried[name][0]: tried[name][2] for name in best}
-        table = table.assign(chosen=table.index.isin(best))
-        columns = [*rows[0], *(measure.name for measure in measures), "chosen"]
+        table = table.assign(chosen=table.index.isin(best), edge="")
+        for _, own in table.groupby("method"):
+            settings = pd.DataFrame([values[name] for name in own.index], own.index)
+            table.loc[own.index, "edge"] = _edges(
+                own[["model_error"]].join(settings, rsuffix=" (own)")
+            )
+        columns = [*rows[0], *(measure.name for measure in measures), "chosen", "edge"]
         return [winners.get(entry.label, entry) for entry in entries], table[columns]
 
     def _make_examples(self) -> fits.Examples:
@@ -160,6 +169,22 @@ def _spread(values: Sequence[Any], count: int, name: str) -> list[Any]:
     """Values from all over the list, in an order that depends on the parameter's name alone."""
     picks: Array = np.linspace(0, len(values), count, endpoint=False) + len(values) / (2 * count)
     return [values[int(pick)] for pick in generator(0, "tuning", name).permutation(picks)]
+
+
+def _edges(settings: pd.DataFrame) -> list[str]:
+    """For each of a method's settings, name its numbers that are the lowest or highest tried.
+
+    Nothing lies beyond a zero, so that is no edge.
+    """
+    numbers = settings.select_dtypes("number")
+    numbers = numbers.loc[:, numbers.nunique() > 1]
+    ends = {"lowest": numbers.min(), "highest": numbers.max()}
+    return [
+        ", ".join(
+            f"{end} {key}" for key in numbers for end in ends if 0 != row[key] == ends[end][key]
+        )
+        for _, row in numbers.iterrows()
+    ]
 
 
 def _listed(parameters: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from eegbench.comparison.standings import BEHIND, BEST, TIE, UNTESTED, too_few
 from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
-from eegbench.experiments.localise.conclusions import PAPER_MEASURES, read_table
+from eegbench.experiments.localise.conclusions import PAPER_MEASURES, has_2008_cases, read_table
 from eegbench.experiments.localise.config import InvertConfig, RandomSources
 from eegbench.experiments.localise.files import open_simulation
 from eegbench.experiments.localise.results import InverseResults, read_results
@@ -31,7 +31,7 @@ from eegbench.report.words import count, in_prose
 
 _MOST_DRAWN = 40
 _MOST_MAPS = 23
-_MEANS = f"Means over the cases, with 95% intervals where there are {FEWEST_FOR_INTERVAL} or more."
+_INTERVALS = f"with 95% intervals where there are {FEWEST_FOR_INTERVAL} or more."
 _DIFFERENCES = ("with_crime", "without_crime", "difference", "low", "high")
 _HEADERS = {
     "method": "Method",
@@ -41,6 +41,7 @@ _HEADERS = {
     "seconds": "Seconds",
     "model_error": "Model error",
     "parameters": "Parameters",
+    "edge": "At the edge",
     "failed": "Failed",
     "skipped": "Skipped",
     "not_converged": "Not converged",
@@ -125,11 +126,12 @@ def _caveats(config: InvertConfig) -> Iterator[str]:
 
 def _leaderboard(stored: InverseResults) -> Table:
     chance = f"Chance: an error of {stored.chance_mm:.0f} mm"
-    if "course_correlation" in stored.criteria:
-        beside: Sequence[str] = ("auc_close", "auc_far", "dice")
+    if not has_2008_cases(stored.cases) and "distance" not in stored.verdict.shown:
+        beside: Sequence[str] = ("emd_mm", "auc_close", "auc_far", "dice")
+        over_time = " Maps are the RMS over time, and r is the correlation of time courses."
         caption = (
-            "Means over the cases. Maps are the RMS over time. EMD is the earth mover's distance, "
-            f"and r the correlation of time courses. {chance}, and an AUC of 0.5."
+            "Means over the cases. EMD is the earth mover's distance."
+            f"{over_time * ('course_correlation' in stored.criteria)} {chance}, and an AUC of 0.5."
         )
     else:
         beside = PAPER_MEASURES
@@ -141,7 +143,7 @@ def _leaderboard(stored: InverseResults) -> Table:
         )
     columns = ["method", *(measure.name for measure in stored.shown), *beside, "seconds"]
     columns += [name for name in ("failed", "skipped") if stored.board[name].any()]
-    return _table(stored, "leaderboard", stored.board[list(dict.fromkeys(columns))], caption)
+    return _table(stored, "leaderboard", stored.board.filter(dict.fromkeys(columns)), caption)
 
 
 def _ranking(stored: InverseResults) -> Iterator[Block]:
@@ -151,7 +153,7 @@ def _ranking(stored: InverseResults) -> Iterator[Block]:
     if stored.shown:
         board = stored.board.head(_MOST_DRAWN)
         draw = partial(figures.ranking_figure, board, stored.shown, stored.chance_mm)
-        yield Picture("ranking", draw, _MEANS)
+        yield Picture("ranking", draw, f"Means over the cases, {_INTERVALS}")
 
 
 def _comparisons(stored: InverseResults) -> Iterator[Block]:
@@ -213,7 +215,7 @@ def _wins(stored: InverseResults) -> Iterator[Block]:
                     stored.ranking,
                     measure,
                 ),
-                _MEANS,
+                f"Means over the cases, {_INTERVALS}",
             )
         yield Picture(
             f"wins-{measure.name}",
@@ -249,7 +251,7 @@ def _crime_cost(stored: InverseResults) -> Iterator[Block]:
         "says how a method does without the crime."
     )
     draw = partial(figures.crime_figure, cost, stored.ranking[:_MOST_DRAWN], measures)
-    yield Picture("crime", draw, "Paired differences, with 95% intervals.")
+    yield Picture("crime", draw, f"Means of paired differences, {_INTERVALS}")
     for measure in measures:
         rows = cost.loc[
             cost["measure"] == measure.name, ["method", *_DIFFERENCES, "p_holm", "verdict"]
@@ -262,9 +264,12 @@ def _tuning(stored: InverseResults) -> Iterator[Block]:
     if (stored.folder / "tuning.csv").is_file():
         tried = read_table(stored.folder, "tuning")
         chosen = tried[tried["chosen"]].drop(columns=["setting", "chosen"])
+        chosen = chosen.dropna(axis=1, how="all")
         caption = (
             "Each method's best setting, and its means on the held-out cases. tuning.csv has all."
         )
+        if "edge" in chosen:
+            caption += " Where the best lies at the edge of those tried, a better may lie beyond."
         yield _table(stored, "tuning", chosen, caption)
 
 
@@ -340,6 +345,8 @@ def _table(
     measure: Criterion | None = None,
 ) -> Table:
     """`measure` is the one whose differences the frame holds, if it holds any."""
+    if "low" in frame and frame["low"].isna().all():
+        frame = frame.drop(columns=["low", "high"])
     criteria = stored.criteria.values()
     formats = {c.name: _format(c) for c in criteria if c.name not in ("blur", "visibility")}
     formats |= {"model_error": "g", "p_holm": ".2g", "seconds": ".3f", "gap": ".0e"}

@@ -68,13 +68,13 @@ def en(estimate: SourceMap, truth: SourceMap) -> float:
 @localisation_measure("bn", title="BN", best="high", worst=0.0)
 def bn(estimate: SourceMap, truth: SourceMap) -> float:
     """exp(2 - r - 1/r), for r the blur."""
-    return _normalised_ratio(blur(estimate, truth))
+    return normalised_ratio(blur(estimate, truth))
 
 
 @localisation_measure("vn", title="VN", best="high", worst=0.0, of_currents=True)
 def vn(estimate: SourceMap, truth: SourceMap) -> float:
     """exp(2 - r - 1/r), for r the visibility."""
-    return _normalised_ratio(visibility(estimate, truth))
+    return normalised_ratio(visibility(estimate, truth))
 
 
 @localisation_measure("dispersion_mm", title="Dispersion, mm", best="low", worst=BRAIN_DIAMETER_MM)
@@ -163,6 +163,12 @@ def dice(estimate: SourceMap, truth: SourceMap) -> float:
     return float(2 * np.sum(estimate.active & wanted) / (estimate.active.sum() + wanted.sum()))
 
 
+@localisation_measure("bn_width", title="BN of width", best="high", worst=0.0)
+def bn_width(estimate: SourceMap, truth: SourceMap) -> float:
+    """BN of the cube root of the blur, which is a ratio of widths and not of volumes."""
+    return normalised_ratio(np.cbrt(blur(estimate, truth)))
+
+
 def score_maps(
     measures: Sequence[Measure], estimates: Sequence[SourceMap], truths: Sequence[SourceMap]
 ) -> dict[str, Array]:
@@ -228,7 +234,7 @@ def _widening(estimate: SourceMap, truth: SourceMap) -> float:
     return float(max(estimate.cell_mm3 / (truth.active.sum() * truth.cell_mm3), 1.0))
 
 
-def _normalised_ratio(ratio: float) -> float:
+def normalised_ratio(ratio: float) -> float:
     """1 for a ratio of 1, and the same for r as for 1/r."""
     return float(np.exp(2 - ratio - 1 / ratio)) if ratio > 1e-6 else 0.0
 

@@ -13,7 +13,7 @@ from eegbench.core.records import Array
 from eegbench.papers.claims import ClaimVerdict, Finding, by_parts
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import EIGHT, NAMES
-from eegbench.papers.vega2008.summary import places, steadiness, summarise
+from eegbench.papers.vega2008.summary import by_width, places, steadiness, summarise
 
 _SAME_PLACE_MM = 20.0  # Twice the width of the simulated sources.
 _SAME_MAP = 0.9
@@ -108,16 +108,22 @@ def enet_is_best(scores: pd.DataFrame, sweep: Mapping[float, str]) -> Iterator[C
     """Claims 4 to 6. `sweep`: the label of ENET L at each share, in rising order."""
     if not set(EIGHT) <= set(scores["method"]):
         return
-    counts = enet_counts(scores)
-    swept = [enet_counts(scores, label) for label in sweep.values()]
+    readings = (scores, by_width(scores))
+    counts = [enet_counts(it) for it in readings]
+    swept = [[enet_counts(it, label) for label in sweep.values()] for it in readings]
     for number, (claim, claimed, counted) in _ENET_CLAIMS.items():
-        evidence = f"{counted.format(counts[number])} at the paper's share, 0.5."
-        if len(swept) > 1:
-            others = ", ".join(str(count[number]) for count in swept)
-            evidence += f" At shares {', '.join(f'{share:g}' for share in sweep)}: {others}."
+        volume, width = (count[number] for count in counts)
+        evidence = (
+            f"{counted.format(volume)} at the paper's share, 0.5. With BN of width, which was "
+            f"tried after seeing the table: {width} ({_by_count(width, claimed)})."
+        )
+        if len(sweep) > 1:
+            each = [", ".join(str(count[number]) for count in reading) for reading in swept]
+            shares = ", ".join(f"{share:g}" for share in sweep)
+            evidence += f" At shares {shares}: {each[0]}; with BN of width: {each[1]}."
         else:
             evidence += " This depends on the share, and no other was run."
-        yield ClaimVerdict(number, claim, _by_count(counts[number], claimed), evidence)
+        yield ClaimVerdict(number, claim, _by_count(volume, claimed), evidence)
 
 
 def share_spans_the_extremes(
@@ -160,8 +166,8 @@ def sources_are_occipital(points_mm: Array, t2: Mapping[str, Array]) -> Iterator
             f"Most significant points are occipital in {mainly} of {len(t2)} maps "
             f"({min(shares):.0%} to {max(shares):.0%} of them; {occipital.mean():.0%} of the grid "
             f"is). The maximum is within {_NEAR_GYRUS_MM:g} mm of the gyrus in {near} "
-            f"({min(distances):.0f} to {max(distances):.0f} mm away). The regions are those of the "
-            "Desikan-Killiany atlas."
+            f"maps (over all, {min(distances):.0f} to {max(distances):.0f} mm away). The regions "
+            "are those of the Desikan-Killiany atlas."
         )
     yield ClaimVerdict(
         8,

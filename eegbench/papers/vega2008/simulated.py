@@ -1,5 +1,6 @@
 """The paper's Table 1, Figures 1 and 2 and first six claims, on its 20 simulated sources."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims, figures, tables
 from eegbench.papers.vega2008.lineup import Lineup, lineup
 from eegbench.papers.vega2008.published import CITATION, EIGHT, REGIONS, published_table
+from eegbench.papers.vega2008.summary import by_width, summarise
 from eegbench.report.page import Block, Picture, Section, Text
 
 _CASES_PER_REGION = 5
@@ -47,7 +49,7 @@ def sections(config: InvertConfig, folder: Path) -> list[Section]:
     blocks: dict[str, list[Block]] = {
         "The 2008 paper's claims about its simulations": [*judged, *_sweep(swept, paper, chance)],
         "Table 1: ours beside the published one": [
-            _about_table_1(own, chance),
+            *_about_table_1(own, chance),
             *tables.table_1(own, paper.names, chance),
         ],
         "Figure 1: the central sources and their estimates": [
@@ -101,22 +103,28 @@ def _read_maps(folder: Path, paper: Lineup) -> tuple[list[SourceMap], dict[str, 
         }
 
 
-def _about_table_1(scores: pd.DataFrame, chance: pd.Series) -> Text:
-    ours = scores[scores["method"].isin(EIGHT)]
-    published = published_table()["mean"].xs("en", level="measure")
-    published = published[published.index.isin(ours["method"], level="method")]
-    means = ""
-    if len(ours):
-        means = (
-            f" The mean EN of its methods is {published.mean():.2f} in the paper and "
-            f"{ours['en'].mean():.2f} here; a random grid point scores {chance.mean():.2f}."
-        )
-    return Text(
+def _about_table_1(scores: pd.DataFrame, chance: pd.Series) -> Iterator[Text]:
+    yield Text(
         "EN, BN and VN score an estimate's position, extent and strength, and 1 is perfect. The "
         "data are simulated. The paper's grid, source positions and operators are in a supplement "
-        f"that we do not have, so ours differ, and nothing was tuned toward its numbers.{means} "
+        "that we do not have, so ours differ, and nothing was tuned toward its numbers. "
         "LFusion L is LFusion on the Laplacian, as the paper's Discussion uses the name. The "
         f"published numbers are those of {CITATION}"
+    )
+    if (ours := scores[scores["method"].isin(EIGHT)]).empty:
+        return
+    published = published_table()["mean"]
+    published = published[published.index.isin(ours["method"], level="method")]
+    volume, width = (
+        (summarise(it)["mean"] - published).xs("bn", level="measure").abs().mean()
+        for it in (ours, by_width(ours))
+    )
+    yield Text(
+        f"The mean EN is {published.xs('en', level='measure').mean():.2f} in the paper and "
+        f"{ours['en'].mean():.2f} here; a random grid point scores {chance.mean():.2f}. Our BN "
+        f"differs from the paper's by {volume:.2f} on average with blur as a ratio of volumes, as "
+        f"the paper defines it, and by {width:.2f} with blur as one of widths, as it names it. "
+        "This second reading was tried after seeing the table, and decides no verdict."
     )
 
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from eegbench.inverse.measures.maps import normalised_ratio
 from eegbench.papers.vega2008.published import EIGHT, MEASURES
 
 
@@ -9,6 +10,11 @@ def summarise(scores: pd.DataFrame) -> pd.DataFrame:
     """`mean` and `sd` by region, method and measure, as in the published table."""
     long = scores.melt(["region", "method"], list(MEASURES), var_name="measure")
     return long.groupby(["region", "method", "measure"])["value"].agg(mean="mean", sd="std")
+
+
+def by_width(scores: pd.DataFrame) -> pd.DataFrame:
+    """The scores with `bn_width` in the place of `bn`. Older runs stored only the blur."""
+    return scores.assign(bn=scores["blur"].pow(1 / 3).map(normalised_ratio))
 
 
 def places(summary: pd.DataFrame) -> pd.Series:

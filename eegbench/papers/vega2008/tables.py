@@ -6,18 +6,21 @@ import pandas as pd
 
 from eegbench.papers.vega2008.claims import enet_counts
 from eegbench.papers.vega2008.published import MEASURES, REGIONS, published_table
-from eegbench.papers.vega2008.summary import places, steadiness, summarise, variation
+from eegbench.papers.vega2008.summary import by_width, places, steadiness, summarise, variation
 from eegbench.report.page import Table
 
 
 def table_1(scores: pd.DataFrame, names: Mapping[str, str], chance: pd.Series) -> Iterator[Table]:
     """One table per region. `chance`: the mean EN of a random grid point, by region."""
-    summaries = {"ours": summarise(scores), "paper": published_table()}
+    widths = summarise(by_width(scores)).query("measure == 'bn'")
+    summaries = {"ours": summarise(scores), "ours of width": widths, "paper": published_table()}
     ranked = {origin: places(summary) for origin, summary in summaries.items()}
     for region in REGIONS:
         columns, marked = {region.capitalize(): [*names.values(), "A random point"]}, set()
         for measure in MEASURES:
             for origin, summary in summaries.items():
+                if summary is widths and measure != "bn":
+                    continue
                 heading = f"{measure.upper()}, {origin}"
                 keys = [(region, label, measure) for label in names]
                 cells = [_spread(*summary.loc[key]) if key in summary.index else "" for key in keys]
@@ -27,7 +30,8 @@ def table_1(scores: pd.DataFrame, names: Mapping[str, str], chance: pd.Series) -
                 marked |= {(row, heading) for row in best}
         caption = (
             f"{region.capitalize()} sources: mean ± sd of the five cases. Bold marks the best two "
-            "of the paper's eight methods, and ties with them."
+            "of the paper's eight methods, and ties with them. BN of width was tried after "
+            "seeing the paper's table."
         )
         yield Table(f"table-1-{region}", pd.DataFrame(columns), caption, marked=marked)
 

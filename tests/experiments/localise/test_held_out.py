@@ -75,6 +75,10 @@ def test_every_method_gets_as_many_settings_and_runs_at_its_best(tmp_path):
     best = tried[tried["chosen"]].set_index("method")
     assert best["error_mm"].to_dict() == tried.groupby("method")["error_mm"].min().to_dict()
 
+    for _, own in tried.groupby("method"):
+        highest = own["edge"].fillna("").str.contains("highest model_error")
+        assert highest.tolist() == (own["model_error"] == own["model_error"].max()).tolist()
+
     depth = float(best.at["wmne", "parameters"].removeprefix("depth="))
     by_hand = {
         "methods": [{"name": "wmne", "depth": depth}],

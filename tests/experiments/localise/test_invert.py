@@ -95,7 +95,8 @@ def test_the_cost_of_the_crime_is_a_paired_difference(first):
         for name in ("scores", "crime_scores")
     ]
     assert cost.at["sloreta", "difference"] == pytest.approx(errors[0].mean() - errors[1].mean())
-    assert cost.at["sloreta", "low"] > 0
+    assert cost.at["sloreta", "wins"] < cost.at["sloreta", "losses"]
+    assert cost["low"].isna().all()  # Eight pairs are too few for an interval.
 
 
 def test_the_report_has_its_figures(first):
