@@ -23,7 +23,7 @@ from eegbench.cli import options
     "--remove",
     multiple=True,
     metavar="LABELS",
-    help="Export, and write cleaned recordings without these components: any of eye, muscle, "
+    help="Export, and write cleaned recordings without these artefacts: any of eye, muscle, "
     "heart, line, channel, other.",
 )
 @options.with_recordings(default_highpass="1")

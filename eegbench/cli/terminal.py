@@ -15,12 +15,13 @@ from eegbench.report.notes import grouped
 if TYPE_CHECKING:
     from eegbench.api.results import Results
 
-_MOST_LINES = 20
-_PREFIX = {"info": "Note", "changed": "Changed", "warning": "Warning"}
+_MOST_LINES, _MOST_CHANGES = 20, 5
 
 
 def show_results(results: "Results") -> None:
-    tell_some(_note_lines(results.notes), "yellow")
+    # Routine notes are in the report alone. A change, such as a dropped channel, is not routine.
+    tell_some(_note_lines(results.notes, "changed"), "", _MOST_CHANGES)
+    tell_some(_note_lines(results.notes, "warning"), "yellow")
     failures = [f"{f.subject} ({f.status}): {f.message}" for f in results.failures]
     tell_some([f"Failed: {line}" for line in failures], "red")
     table = results.page.table
@@ -51,18 +52,19 @@ def tell(message: str, style: str = "") -> None:
     Console(stderr=True, soft_wrap=True).print(_plain(message), style=style)
 
 
-def tell_some(lines: Sequence[str], style: str) -> None:
-    for line in lines[:_MOST_LINES]:
+def tell_some(lines: Sequence[str], style: str, most: int = _MOST_LINES) -> None:
+    for line in lines[:most]:
         tell(line, style)
-    if len(lines) > _MOST_LINES:
-        tell(f"The report lists {len(lines) - _MOST_LINES} more.", style)
+    if len(lines) > most:
+        tell(f"The report lists {len(lines) - most} more.", style)
 
 
-def _note_lines(notes: Iterable[Note]) -> list[str]:
-    """Warnings first, and one line for a note that many recordings share."""
+def _note_lines(notes: Iterable[Note], level: str) -> list[str]:
+    """One line for a note that many recordings share."""
     return [
-        ": ".join(filter(None, [_PREFIX[note.level], note.subject, note.text]))
+        ": ".join(filter(None, [level.capitalize(), note.subject, note.text]))
         for note in grouped(notes, most=3)
+        if note.level == level
     ]
 
 

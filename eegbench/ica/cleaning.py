@@ -1,27 +1,46 @@
-"""Remove components from a recording, and read back which ones an ICA file removes."""
+"""Take artefacts out of a recording, and read back which components an ICA file removes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import mne
 import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.electrodes.names import listed
-from eegbench.ica.exchange.eeglab import EeglabDataset, locking_event, write_dataset
-from eegbench.ica.exchange.export import free_paths
+from eegbench.ica.artefacts import artefact_in, heartbeats
+from eegbench.ica.effects import effects
 from eegbench.ica.exchange.reading import match_channels
+from eegbench.ica.labels import beating, near_the_eyes
+from eegbench.ica.mains import find_lines, remove_mains
+from eegbench.ica.spectra import density, excerpt, windows
+from eegbench.recordings.filtering import filtered, joined
 from eegbench.recordings.formats.reading import parsing
-from eegbench.recordings.original import as_it_came
-from eegbench.recordings.records import Loaded, Marker, NoteLog, Prepared, RecordingFile, about
-from eegbench.recordings.settings import Loading
+from eegbench.recordings.original import Original
+from eegbench.recordings.records import Loaded, NoteLog, Prepared, about
+from eegbench.recordings.settings import Steps
 
 _BLOCK_SAMPLES = 20_000
-_VOLTS = ("eeg", "eog", "ecg", "emg", "bio", "seeg", "ecog", "dbs")
 _ICA_ENDINGS = ("-ica.fif", "_ica.fif", "-ica.fif.gz", "_ica.fif.gz")
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaning:
+    """What a cleaning did.
+
+    measured: columns of `cleaning.csv`.
+    spectra: `hertz`, and the scalp's mean density `before_db` and `after_db`, above 1 µV²/Hz.
+    lines: the frequencies that were subtracted as mains.
+    gaps: the number of samples that could not be cleaned.
+    """
+
+    measured: dict[str, float]
+    spectra: dict[str, Array]
+    lines: list[float]
+    gaps: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,40 +51,59 @@ class Removal:
     notes: tuple[Note, ...]
 
 
-def write_cleaned(
-    source: RecordingFile,
-    settings: Loading,
+def clean(
+    original: Original,
     prepared: Prepared,
     unmixing: Array,
-    removed: Sequence[int],
-    folder: Path,
-    stem: str,
-) -> list[Note]:
-    """Write the recording as it came, less the `removed` components, for MNE and EEGLAB.
+    removed: Mapping[int, str],
+    mains: bool,
+    heart: int | None = None,
+) -> Cleaning:
+    """Clean `original.volts` in place. Channels that were not decomposed stay as they are.
 
-    `unmixing` acts on `prepared`. Channels that were not decomposed stay as they are, and no file
-    is replaced.
+    unmixing: (n_components, n_channels), acting on `prepared`.
+    removed: the kind of each component whose artefact goes.
+    heart: a component by which to time the heartbeats, if no ECG channel does.
     """
-    ending = "-epo.fif" if prepared.epoched else "_raw.fif"
-    fif, dataset, _ = free_paths(folder, f"{stem}_clean", (ending, ".set", ".fdt"))
-    recording, log = as_it_came(source, settings), NoteLog(prepared.name)
-    rows = [recording.ch_names.index(name) for name in prepared.file_channels]
-    removed = list(removed)
-    weights, maps = prepared.in_file_reference(unmixing)
-    if gaps := _subtract(recording, rows, maps[:, removed], weights[removed]):
-        log.warning(f"{gaps:,} samples at which a channel has no value were not cleaned.")
-    others = [name for name in recording.info["bads"] if name not in prepared.file_channels]
-    comments = f"Less components {removed} (counted from 0) of {stem}, by eegbench."
-    if others:
-        comments += f" Not cleaned: {', '.join(others)}."
-        log.warning(
-            f"The cleaned files hold {listed(others)} unchanged, since the decomposition left "
-            "them out. The FIF file marks them as bad: interpolate or drop them."
+    volts, loaded, sfreq = original.volts, original.loaded, original.loaded.sfreq
+    rows = [original.info.ch_names.index(name) for name in prepared.file_channels]
+    pieces, sample = original.pieces(rows), excerpt(loaded.segments, sfreq)
+    segments, (weights, maps) = joined(sample), prepared.in_file_reference(unmixing)
+
+    def microvolts() -> Array:
+        return 1e6 * np.vstack(
+            [filtered(volts[it : it + 1], sample, sfreq, Steps()) for it in rows]
         )
-    recording.info["description"] = comments
-    recording.save(fif, verbose="error")
-    write_dataset(_dataset(recording, prepared, rows, comments), dataset)
-    return log.notes
+
+    before = microvolts()
+    lines = find_lines(before, segments, sfreq)
+    # Runs of neighbouring rows are views, so that a long recording is not copied.
+    for run in (
+        np.split(sorted(rows), np.flatnonzero(np.diff(sorted(rows)) > 1) + 1) if mains else ()
+    ):
+        remove_mains(volts[run[0] : run[-1] + 1], pieces, sfreq, lines)
+    if removed:
+        blocks = [slice(at, at + _BLOCK_SAMPLES) for at in range(0, volts.shape[1], _BLOCK_SAMPLES)]
+        sources = np.hstack([weights[[*removed]] @ np.nan_to_num(volts[rows, it]) for it in blocks])
+        for source, kind in zip(sources, removed.values(), strict=True):
+            source[:] = artefact_in(source, kind, pieces, sfreq)
+        for block in blocks:
+            volts[rows, block] -= maps[:, [*removed]] @ sources[:, block]
+
+    pulses = [*filtered(beating(loaded.heart), sample, sfreq, Steps())]
+    pulses += [] if heart is None else [weights[heart] @ before]
+    beats = heartbeats(pulses[0], sfreq) if pulses else np.empty(0, int)
+    scalp = ~prepared.is_eye
+    both, front = (before[scalp], microvolts()[scalp]), near_the_eyes(prepared)[scalp]
+    measured = effects(both, segments, sfreq, front | ~front.any(), lines, beats)
+    spectra: dict[str, Array] = {}
+    samples = windows(segments, round(2 * sfreq), 300)
+    for name, data in zip(("before_db", "after_db"), both, strict=True):
+        hertz, power = density(data, samples, sfreq)
+        shown = (hertz >= 1) & (hertz <= 130)
+        spectra |= {"hertz": hertz[shown], name: 10 * np.log10(power.mean(axis=0)[shown] + 1e-30)}
+    gaps = 0 if prepared.epoched else volts.shape[1] - int(np.diff(pieces).sum())
+    return Cleaning(measured, spectra, [it.hertz for it in lines if mains], gaps)
 
 
 def find_ica(path: Path, recording: str) -> Path:
@@ -97,8 +135,6 @@ def read_removal(path: Path, recording: Loaded) -> Removal:
     Any removal subtracts multiples of these patterns, so projecting them out of both the data and
     the lead field is exact, whatever the reference and whether or not the eyes were decomposed.
     """
-    import mne
-
     log = NoteLog(recording.name)
     with about(path):
         if not path.is_file() or not path.name.lower().endswith((".fif", ".fif.gz")):
@@ -125,83 +161,3 @@ def read_removal(path: Path, recording: Loaded) -> Removal:
     else:
         log.warning(f"{path.name} excludes no component, so nothing was removed.")
     return Removal(unit_vectors(patterns), tuple(log.notes))
-
-
-def _subtract(recording: Any, rows: list[int], maps: Array, weights: Array) -> int:
-    """Clean an MNE Raw or Epochs in place. Returns the number of samples that had a gap."""
-    gaps = 0
-
-    def cleaned(data: Array) -> Array:
-        nonlocal gaps
-        whole = np.isfinite(data).all(axis=-2, keepdims=True)
-        gaps += int((~whole).sum())
-        return data - maps @ (weights @ np.where(whole, data, 0))
-
-    if hasattr(recording, "event_id"):
-        recording.apply_function(cleaned, picks=rows, channel_wise=False, verbose="error")
-    else:
-        for start in range(0, recording.n_times, _BLOCK_SAMPLES):
-            block = slice(start, min(start + _BLOCK_SAMPLES, recording.n_times))
-            recording[rows, block] = cleaned(recording[rows, block][0])
-    return gaps
-
-
-def _dataset(recording: Any, prepared: Prepared, rows: list[int], comments: str) -> Any:
-    types, length = recording.get_channel_types(), len(recording.times) * prepared.epoched
-    total = length * len(recording) if length else recording.n_times
-    data = np.empty((len(types), total), dtype="<f4", order="F")
-    scale = np.where(np.isin(types, _VOLTS), 1e6, 1.0)[:, None]
-    scale[rows] = 1e6
-    for start in range(0, total, step := length or _BLOCK_SAMPLES):
-        if length:
-            block = recording.get_data(item=start // length, verbose="error")[0]
-        else:
-            block = recording.get_data(start=start, stop=min(start + step, total))
-        data[:, start : start + step] = scale * block
-    return EeglabDataset(
-        recording.ch_names,
-        types,
-        _directions(recording, prepared, rows),
-        data,
-        recording.info["sfreq"],
-        _epoch_events(recording) if length else _events(recording),
-        length,
-        prepared.first_time_s,
-        comments,
-    )
-
-
-def _events(raw: Any) -> list[Marker]:
-    notes, sfreq = raw.annotations, raw.info["sfreq"]
-    # MNE keeps onsets to the microsecond, which is not quite on the sample.
-    starts = ((notes.onset - raw.first_time) * sfreq).round(2)
-    spans = zip(notes.description, starts, (notes.duration * sfreq).round(2), strict=True)
-    return [Marker(str(name), start, length) for name, start, length in spans]
-
-
-def _epoch_events(epochs: Any) -> list[Marker]:
-    names = {code: name for name, code in epochs.event_id.items()}
-    length, sfreq, events = len(epochs.times), epochs.info["sfreq"], []
-    for index, within in enumerate(epochs.get_annotations_per_epoch()):
-        condition = Marker(names[epochs.events[index, 2]], index * length)
-        events.append(locking := locking_event(condition, length, epochs.tmin, sfreq))
-        for onset, seconds, name in within:
-            start = index * length + round((onset - epochs.tmin) * sfreq, 2)
-            repeats = name in locking.name.split("/") and abs(start - locking.start) < 1
-            if index * length <= start <= (index + 1) * length - 1 and not repeats:
-                events.append(Marker(str(name), start, round(seconds * sfreq, 2)))
-    return events
-
-
-def _directions(recording: Any, prepared: Prepared, rows: list[int]) -> Array:
-    """The cap's, and in its frame those of other placed channels, which EEGLAB can interpolate."""
-    places = np.array([[*channel["loc"][:3], 1.0] for channel in recording.info["chs"]])
-    known = np.isfinite(places).all(axis=1) & places[:, :3].any(axis=1)
-    directions = np.full((len(places), 3), np.nan)
-    if prepared.cap:
-        cap = np.array(rows)[prepared.placed]
-        if known[cap].all():
-            affine = np.linalg.lstsq(places[cap], prepared.cap.directions)[0]
-            directions[known] = unit_vectors(places[known] @ affine)
-        directions[cap] = prepared.cap.directions
-    return directions

@@ -1,9 +1,11 @@
-"""What each component is: ICLabel's class, checked against the eye and heart channels."""
+"""What each component is: ICLabel's class, checked against the signals themselves."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from eegbench.core.records import Array
 from eegbench.ica.measures.dipolarity import component_maps
+from eegbench.ica.spectra import density, excerpt, windows
 from eegbench.recordings.filtering import joined
 from eegbench.recordings.records import Prepared
 from eegbench.recordings.settings import Steps
@@ -12,7 +14,8 @@ LABELS = ("brain", "muscle", "eye", "heart", "line", "channel", "other")
 METHODS_SENTENCE = (
     "Components were labelled by ICLabel (Pion-Tonachini et al., 2019; weights from "
     "mne-icalabel), from average-referenced maps and the band from 1 to 100 Hz; one that closely "
-    "followed an eye or heart channel was labelled after that channel."
+    "followed an eye or heart channel, swung with the blinks, or had a rising spectrum was "
+    "labelled eye, heart or muscle accordingly."
 )
 CITATION = (
     "Pion-Tonachini L, Kreutz-Delgado K, Makeig S (2019). ICLabel: An automated "
@@ -20,14 +23,19 @@ CITATION = (
     "NeuroImage 198:181-197."
 )
 
-# Of a longer recording, this much is taken, in pieces spread over all of it.
-_MOST_SECONDS, _PIECE_SECONDS = 600, 30
+# ICLabel's word alone is good evidence from this probability on.
+SURE = 0.8
+
 # Eye channels also carry brain activity, so they must agree more closely than the heart's.
 _EYE_CORRELATION, _HEART_CORRELATION = 0.7, 0.5
 # Beats are spikes. A loose lead carries only noise or mains, whose kurtosis is 3 or less.
 _BEATING_KURTOSIS = 5.0
 # An electrode on the forehead lies at least this far to the front, as a share of the radius.
 _FOREHEAD = 0.75
+# In standard deviations of the background: a blink, and a component's size during blinks.
+_BLINK_SIZE, _SWING = 4.0, 3.0
+# The density from 20 to 45 Hz over that from 2 to 12 Hz. The brain's is far below 1.
+_RISING = 2.0
 _COURSE_SECONDS, _COURSE_POINTS = 6.0, 400
 
 
@@ -43,7 +51,8 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
 
     label: one of `LABELS`. Without electrode positions, it is empty unless a channel tells.
     label_probability: ICLabel's, of that label.
-    label_source: `iclabel`, or the `eye channel` or `heart channel` that overruled it.
+    label_source: `iclabel`, or the check that overruled it or settled its doubt: `eye channel`,
+        `heart channel`, `blinks` or `spectrum`.
     variance_percent: its share of the variance of the scalp channels, average-referenced.
     eye_correlation, heart_correlation: the largest magnitude, or NaN without such a channel.
     """
@@ -57,6 +66,7 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
     maps, unmixing = maps / sizes, unmixing * sizes
 
     sources, eyes, hearts, segments = _excerpt(prepared, unmixing)
+    near = near_the_eyes(prepared)
     probabilities = np.full((len(maps), len(LABELS)), np.nan)
     labels = np.full(len(maps), "", dtype="U7")
     if prepared.cap:
@@ -68,15 +78,22 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
         )
         labels[:] = np.array(LABELS)[probabilities.argmax(axis=1)]
 
-    with_eye, with_heart = _correlation(sources, eyes), _correlation(sources, _beating(hearts))
-    is_eye = (with_eye >= _EYE_CORRELATION) & _peaks_at_the_eyes(maps, prepared)
-    is_heart = (with_heart >= _HEART_CORRELATION) & (labels != "eye")
-    checked = np.select([is_heart, is_eye], ["heart", "eye"], labels)
-    source = np.where(checked == labels, "iclabel", np.char.add(checked, " channel"))
-    own = [LABELS.index(label or "other") for label in checked]
+    with_eye, with_heart = _correlation(sources, eyes), _correlation(sources, beating(hearts))
+    swings = _swing_in_blinks(sources, maps, near, prepared.sfreq) >= _SWING
+    rises = _rise(sources, segments, prepared.sfreq) >= _RISING
+    checks = {
+        "heart channel": ("heart", (with_heart >= _HEART_CORRELATION) & (labels != "eye")),
+        "eye channel": ("eye", (with_eye >= _EYE_CORRELATION) & near[np.abs(maps).argmax(axis=1)]),
+        "spectrum": ("muscle", rises & (labels != "heart")),
+        "blinks": ("eye", swings & ~(probabilities[:, 0] >= 0.9)),
+    }
+    kinds, passed = zip(*checks.values(), strict=True)
+    checked = np.select(passed, kinds, labels)
+    own = probabilities[np.arange(len(maps)), [LABELS.index(it or "other") for it in checked]]
+    source = np.where(own >= SURE, "iclabel", np.select(passed, list(checks), "iclabel"))
     return {
         "label": checked,
-        "label_probability": probabilities[np.arange(len(own)), own],
+        "label_probability": own,
         "label_source": np.where(checked == "", "", source),
         "variance_percent": _variance_percent(maps[:, scalp], unmixing, covariance, scalp),
         "eye_correlation": with_eye,
@@ -105,12 +122,7 @@ def time_courses(prepared: Prepared, unmixing: Array) -> tuple[Array, float]:
 
 def _excerpt(prepared: Prepared, unmixing: Array) -> tuple[Array, Array, Array, Array]:
     """Sources, eye channels and heart channels, and the segments that they are in."""
-    pieces = prepared.segments
-    if (total := np.diff(pieces).sum()) > (most := _MOST_SECONDS * prepared.sfreq):
-        step = round(_PIECE_SECONDS * prepared.sfreq)
-        pieces = np.array([(at, min(at + step, b)) for a, b in pieces for at in range(a, b, step)])
-        kept = np.linspace(0, len(pieces) - 1, int(np.ceil(len(pieces) * most / total)))
-        pieces = pieces[kept.astype(int)]
+    pieces = excerpt(prepared.segments, prepared.sfreq)
     segments = joined(pieces)
     weights = np.vstack([unmixing, np.eye(len(prepared.channels))[prepared.is_eye]])
     signals = np.empty((len(weights) + len(prepared.heart), segments[-1, 1]), dtype=np.float32)
@@ -122,7 +134,8 @@ def _excerpt(prepared: Prepared, unmixing: Array) -> tuple[Array, Array, Array, 
     return sources, eyes, hearts, segments
 
 
-def _beating(hearts: Array) -> Array:
+def beating(hearts: Array) -> Array:
+    """The ECG channels that show beats."""
     centred = hearts - hearts.mean(axis=1, keepdims=True, dtype=float)
     return hearts[(centred**4).mean(axis=1) > _BEATING_KURTOSIS * centred.var(axis=1) ** 2]
 
@@ -135,12 +148,33 @@ def _correlation(sources: Array, channels: Array) -> Array:
     return (np.abs(sources @ centred.T) / sources.shape[1] / np.maximum(spreads, 1e-300)).max(1)
 
 
-def _peaks_at_the_eyes(maps: Array, prepared: Prepared) -> Array:
-    """Through the reference, a strong rhythm reaches the eye channels too, but peaks elsewhere."""
+def near_the_eyes(prepared: Prepared) -> Array:
+    """Which channels blinks peak at. Through the reference, rhythms reach them too."""
     near = prepared.is_eye.copy()
     if prepared.cap:
         near[prepared.placed] = prepared.cap.directions[:, 1] > _FOREHEAD
-    return near[np.abs(maps).argmax(axis=1)]
+    return near
+
+
+def _swing_in_blinks(sources: Array, maps: Array, near: Array, sfreq: float) -> Array:
+    """Each source's RMS while a large, slow wave peaks at the eyes, over its usual size."""
+    slow = gaussian_filter1d(sources, 0.02 * sfreq)[:, :: max(1, int(sfreq / 25))]
+    channels = np.abs(maps.T @ slow)
+    peak, usual = channels.argmax(axis=0), np.median(channels, axis=1) / 0.6745
+    blinking = near[peak] & (channels.max(axis=0) > _BLINK_SIZE * usual[peak])
+    if blinking.mean() < 0.002:
+        return np.zeros(len(sources))
+    during = np.sqrt((slow[:, blinking] ** 2).mean(axis=1))
+    return during / (np.median(np.abs(slow), axis=1) / 0.6745 + 1e-30)
+
+
+def _rise(sources: Array, segments: Array, sfreq: float) -> Array:
+    """Medians, so that neither the mains nor a rhythm counts."""
+    hertz, power = density(sources, windows(segments, round(sfreq), 200), sfreq)
+    slow, fast = (power[:, (low <= hertz) & (hertz <= high)] for low, high in ((2, 12), (20, 45)))
+    if not (slow.size and fast.size):
+        return np.zeros(len(sources))
+    return np.median(fast, axis=1) / (np.median(slow, axis=1) + 1e-30)
 
 
 def _variance_percent(maps: Array, unmixing: Array, covariance: Array, scalp: Array) -> Array:

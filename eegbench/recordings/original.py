@@ -1,11 +1,12 @@
-"""A recording as it came, as an MNE object, for exports that must lose nothing."""
+"""A recording as it came, for exports that must lose nothing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mne
 import numpy as np
+import pandas as pd
 
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import MNE_HEAD_M
@@ -15,30 +16,79 @@ from eegbench.recordings.load import load
 from eegbench.recordings.records import Contents, Loaded, Marker, NoteLog, RecordingFile, about
 from eegbench.recordings.repairs.channels import Channels, sort_channels
 from eegbench.recordings.repairs.positions import place_channels
-from eegbench.recordings.repairs.spans import is_event
+from eegbench.recordings.repairs.spans import is_boundary, is_event
 from eegbench.recordings.settings import Loading
 
 _KEPT_TYPES = ("ecg", "emg", "resp", "bio", "gsr", "temperature")
 
 
-def as_it_came(file: RecordingFile, settings: Loading) -> Any:
-    """An MNE `Raw` or `Epochs` with every channel, unfiltered, under the names that MNE reads.
+@dataclass(frozen=True, eq=False)
+class Original:
+    """Every channel, unfiltered, under the names that MNE reads, with no subject's details or date.
 
-    EEG and eye channels are in true volts, and those that `load` leaves out are in `bads`. Events,
-    trigger codes, boundaries and bad spans are annotations. Epochs that `load` leaves out are
-    dropped, since MNE cannot mark them. It holds no subject's details and no date.
+    volts: (n_channels, n_times). EEG and eye channels are in true volts.
+    info: MNE's. The channels that `load` leaves out are in its `bads`.
+    markers: events, trigger codes, boundaries and bad spans; of epochs, their conditions.
+    fif: a FIF file as MNE opened it.
     """
+
+    volts: Array
+    info: Any
+    markers: Sequence[Marker]
+    loaded: Loaded
+    fif: Any
+
+    def pieces(self, rows: Sequence[int]) -> Array:
+        """(n_pieces, 2): the epochs, or the unbroken stretches with their bad spans."""
+        if self.loaded.epoch_length:
+            return self.loaded.segments
+        sound = np.zeros(self.volts.shape[1] + 1, bool)
+        bad = [(it.start, it.start + it.length) for it in self.markers if it.bad]
+        for start, stop in [*self.loaded.segments, *np.rint(bad).clip(0).astype(int)]:
+            sound[:-1][start:stop] = True
+        for row in rows:
+            sound[:-1] &= np.isfinite(self.volts[row])
+        joins = np.ceil([it.start for it in self.markers if is_boundary(it)]).astype(int)
+        edges = np.union1d(
+            np.flatnonzero(np.diff(sound, prepend=False)), joins.clip(0, len(sound) - 1)
+        )
+        return np.column_stack([edges[:-1], edges[1:]])[sound[edges[:-1]]]
+
+    def to_mne(self) -> Any:
+        """A `Raw` or `Epochs`. Epochs that `load` leaves out are dropped: MNE cannot mark them."""
+        if self.loaded.epoch_length:
+            return _epochs(self)
+        # The lab's own event files count from the file's first sample.
+        raw = mne.io.RawArray(self.volts, self.info, getattr(self.fif, "first_samp", 0))
+        return raw.set_annotations(_annotations(self.markers, self.info))
+
+
+def as_it_came(file: RecordingFile, settings: Loading) -> Original:
     loaded, log = load(file, settings), NoteLog(file.name)
     with about(file.path.name), parsing(file.path):
         contents = read_contents(file.path, settings, log)
         channels = sort_channels(contents, settings, log)
-        info = _info(contents, channels, loaded, settings)
-        volts = _volts(contents, channels, loaded)
-        if contents.epoch_length:
-            return _epochs(volts, info, loaded, contents.mne_object)
-        # The lab's own event files count from the file's first sample.
-        raw = mne.io.RawArray(volts, info, getattr(contents.mne_object, "first_samp", 0))
-        return raw.set_annotations(_annotations(contents.markers, info))
+        info, fif = _info(contents, channels, loaded, settings), contents.mne_object
+        markers = contents.markers
+        if loaded.epoch_length:
+            markers = [_with_trial(it, loaded, fif) for it in loaded.markers if is_event(it)]
+        return Original(_volts(contents, channels, loaded), info, markers, loaded, fif)
+
+
+def marked_name(marker: Marker) -> str:
+    """MNE and eegbench know a bad span by the start of its name."""
+    return "BAD_" * (marker.bad and not marker.name.lower().startswith("bad")) + marker.name
+
+
+def _with_trial(condition: Marker, loaded: Loaded, fif: Any) -> Marker:
+    """An epoch's condition, with what identifies its trial in a FIF file."""
+    if fif is None:
+        return condition
+    index = round(condition.start) // loaded.epoch_length
+    fields = {"selection": fif.selection[index], "sample": fif.events[index, 0]}
+    if fif.metadata is not None:
+        fields |= fif.metadata.iloc[index].dropna().to_dict()
+    return replace(condition, fields=tuple(fields.items()))
 
 
 def _info(contents: Contents, channels: Channels, loaded: Loaded, settings: Loading) -> Any:
@@ -87,33 +137,48 @@ def _volts(contents: Contents, channels: Channels, loaded: Loaded) -> Array:
     return volts
 
 
-def _epochs(volts: Array, info: Any, loaded: Loaded, fif: Any) -> Any:
-    conditions = defaultdict(list)
-    for marker in filter(is_event, loaded.markers):
-        conditions[round(marker.start)].append(marker.name)
-    starts = loaded.segments[:, 0]
-    names = ["/".join(dict.fromkeys(conditions[start])) or "epoch" for start in starts]
-    codes = {name: code for code, name in enumerate(dict.fromkeys(names), start=1)}
-    if fif is not None and codes.keys() <= fif.event_id.keys():
-        codes = {name: fif.event_id[name] for name in codes}
-    # MNE counts an epoch from its event, which may lie before the first sample.
-    lead = round(-loaded.first_time_s * loaded.sfreq)
-    origin = max(0, -lead)
-    events = np.column_stack([origin + starts + lead, 0 * starts, [codes[name] for name in names]])
-    data = np.array([volts[:, start:stop] for start, stop in loaded.segments])
-    epochs = mne.EpochsArray(data, info, events, loaded.first_time_s, codes, proj=False)
-    if fif is not None:
-        epochs.baseline = fif.baseline
-        if fif.metadata is not None:
-            epochs.metadata = fif.metadata.iloc[starts // loaded.epoch_length]
-    return epochs.set_annotations(_annotations(loaded.inner_events, info, origin))
+def _epochs(original: Original) -> Any:
+    loaded, info, length = original.loaded, original.info, original.loaded.epoch_length
+    data = original.volts.reshape(len(original.volts), -1, length).swapaxes(0, 1)
+    if original.fif is not None:  # Its events, selection, drop log and metadata stay as they are.
+        epochs = original.fif.copy().load_data()
+        epochs.apply_function(lambda _: data, picks="all", channel_wise=False)
+        epochs.info = info
+        if epochs.annotations is not None:
+            epochs.set_meas_date(None)
+    else:
+        conditions: list[list[Marker]] = [[] for _ in data]
+        for marker in original.markers:
+            conditions[round(marker.start) // length].append(marker)
+        names = ["/".join(dict.fromkeys(it.name for it in own)) or "epoch" for own in conditions]
+        codes = {name: code for code, name in enumerate(dict.fromkeys(names), start=1)}
+        # MNE counts an epoch from its event, which may lie before the first sample.
+        lead, starts = round(-loaded.first_time_s * loaded.sfreq), length * np.arange(len(data))
+        origin = max(0, -lead)
+        events = np.column_stack([origin + starts + lead, 0 * starts, [codes[it] for it in names]])
+        epochs = mne.EpochsArray(data, info, events, loaded.first_time_s, codes, proj=False)
+        table = pd.DataFrame([_extras(own[0]) if own else {} for own in conditions])
+        epochs.metadata = None if table.empty else table
+        epochs.set_annotations(_annotations(loaded.inner_events, info, origin))
+    return epochs.drop(~np.isin(np.arange(len(data)), loaded.segments[:, 0] // length), "BAD")
+
+
+def _extras(marker: Marker) -> dict[str, Any]:
+    """An event's own fields, as MNE can hold them: vectors become text."""
+    return {
+        f"{key}_" if key in ("onset", "duration", "description", "ch_names") else key: (
+            str(value) if isinstance(value, list) else value
+        )
+        for key, value in marker.fields
+        if value != []
+    }
 
 
 def _annotations(markers: Sequence[Marker], info: Any, origin: int = 0) -> Any:
     return mne.Annotations(
         [(origin + marker.start) / info["sfreq"] for marker in markers],
         [marker.length / info["sfreq"] for marker in markers],
-        # MNE knows a bad span by the start of its name.
-        ["BAD_" * (it.bad and not it.name.lower().startswith("bad")) + it.name for it in markers],
+        [marked_name(marker) for marker in markers],
         ch_names=[[it for it in marker.channels if it in info["ch_names"]] for marker in markers],
+        extras=[_extras(marker) for marker in markers],
     )

@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
 
 from eegbench.core.records import Array
 from eegbench.report import style
@@ -16,8 +18,8 @@ from eegbench.report.scalp import draw_dipoles, draw_maps
 _COLUMNS, _ROWS = 3, 12
 # In units of one map's width, from its centre, with y down.
 _CELL_WIDTH = 4
-_SPECTRUM_CORNER, _SPECTRUM_SIZE = (0.55, -0.17), (0.95, 0.55)
-_COURSE_CORNER, _COURSE_SIZE = (1.62, -0.17), (1.75, 0.58)
+_SPECTRUM_CORNER, _SPECTRUM_SIZE = (0.72, -0.17), (0.95, 0.45)
+_COURSE_CORNER, _COURSE_SIZE = (1.82, -0.17), (1.55, 0.55)
 _DECIBELS = 40
 _COLOURS = {"brain": style.BLUE, "other": "0.35", "": "black"}
 _SHARED = ("directions", "hertz", "course_seconds")
@@ -45,7 +47,7 @@ class Sheet:
     moments: Array | None = None
 
 
-def sheet_pictures(name: str, title: str, sheet: Sheet, caption_tail: str = "") -> list[Picture]:
+def sheet_pictures(name: str, title: str, sheet: Sheet) -> list[Picture]:
     """A picture for each page's worth of components. The first is `name`, and has the caption."""
     pictures = []
     for page, first in enumerate(range(0, len(sheet.spectra_db), _COLUMNS * _ROWS), start=1):
@@ -56,23 +58,23 @@ def sheet_pictures(name: str, title: str, sheet: Sheet, caption_tail: str = "") 
             if key not in _SHARED and array is not None
         }
         draw = partial(_page, title, replace(sheet, **rows), first)
-        caption = f"{title}, continued." if first else f"{_caption(title, sheet)} {caption_tail}"
-        pictures.append(
-            Picture(f"{name}-{page}" if first else name, draw, caption.strip(), dpi=170)
-        )
+        caption = f"{title}, continued." if first else _caption(title, sheet)
+        pictures.append(Picture(f"{name}-{page}" if first else name, draw, caption, dpi=170))
     return pictures
 
 
 def _caption(title: str, sheet: Sheet) -> str:
     sentences = [
         f"{title}: all {len(sheet.spectra_db)} components, numbered from 0 as in MNE (EEGLAB adds "
-        f"1). Spectra run from 0 to {sheet.hertz[-1]:.0f} Hz, with a tick every 10 Hz, over "
-        f"{_DECIBELS} dB."
+        "1). Spectra are in Hz, and in dB from each one's peak."
     ]
     if sheet.course is not None:
         sentences.append(f"Time courses span the same {sheet.course_seconds:.3g} s.")
     if sheet.labels is not None and any(sheet.labels):
-        sentences.append("Labels are ICLabel's, with its probability; artefacts are red.")
+        sentences.append(
+            "Each label has ICLabel's probability, which is low where a check overruled it. "
+            "Artefacts are red."
+        )
     if sheet.variance_percent is not None:
         sentences.append("Var. is the share of the scalp's variance.")
     if sheet.residual_variance is not None:
@@ -108,8 +110,8 @@ def _page(title: str, sheet: Sheet, first: int) -> Figure:
         name = f"{first + index}  {labels[index]}"
         if labels[index] and sheet.probabilities is not None and sheet.probabilities[index] >= 0:
             name += f" {sheet.probabilities[index]:.0%}"
-        axes.text(x, y - 0.07, name, size=7, color=colours[index])
-        axes.text(x + 2.82, y - 0.07, _figures(sheet, index), size=6, color="0.35", ha="right")
+        axes.text(x - 0.17, y - 0.09, name, size=7, color=colours[index])
+        axes.text(x + 2.65, y - 0.09, _figures(sheet, index), size=6, color="0.35", ha="right")
     return figure
 
 
@@ -125,9 +127,21 @@ def _figures(sheet: Sheet, index: int) -> str:
 def _spectra(axes: Axes, sheet: Sheet, corners: Array, colours: list[str]) -> None:
     depth = (sheet.spectra_db.max(axis=1, keepdims=True) - sheet.spectra_db) / _DECIBELS
     top = sheet.hertz[-1]
-    # The axis and its ticks are one line that doubles back.
-    ticks = [(at / top, y) for at in np.arange(0, top, 10) for y in (1, 1.07, 1)]
-    _lines(axes, corners[:, None] + np.array([*ticks, (1, 1)]) * _SPECTRUM_SIZE, ["0.5"], 0.4)
+    # The axes and their ticks are one line that doubles back.
+    left = [(x, y) for y in (0, 0.5, 1) for x in (0, -0.03, 0)]
+    bottom = [(at / top, y) for at in np.arange(0, top, 10) for y in (1, 1.07, 1)]
+    frame = np.array([*left, *bottom, (1, 1)]) * _SPECTRUM_SIZE
+    _lines(axes, corners[:, None] + frame, ["0.5"], 0.4)
+    # As markers, all the components' copies of a number are one artist.
+    numbers = [(f"{at:.0f}", at / top, 1.24) for at in np.arange(0, top, 20)]
+    for text, *place in [*numbers, ("0", -0.08, 0), (f"\N{MINUS SIGN}{_DECIBELS}", -0.16, 1)]:
+        glyphs = TextPath((0, 0), text, size=4.5)
+        outline = Path(glyphs.vertices - glyphs.get_extents().get_points().mean(0), glyphs.codes)
+        size = 2 * np.abs(outline.vertices).max()
+        x, y = (corners + np.multiply(place, _SPECTRUM_SIZE)).T
+        axes.plot(
+            x, y, ls="", marker=outline, ms=size, mew=0, color="0.3", scalex=False, scaley=False
+        )
     _lines(
         axes, _curves(sheet.hertz / top, depth.clip(0, 1), corners, _SPECTRUM_SIZE), colours, 0.8
     )

@@ -4,19 +4,37 @@ import shutil
 
 import mne
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import loadmat
 
 from eegbench.core.errors import InputError
-from eegbench.ica.cleaning import find_ica, read_removal, write_cleaned
+from eegbench.ica import cleaning
+from eegbench.ica.cleaning import find_ica, read_removal
+from eegbench.ica.exchange import cleaned as files
 from eegbench.ica.exchange.export import export_ica
 from eegbench.recordings.finding import find_recordings
+from eegbench.recordings.original import as_it_came
 from eegbench.recordings.settings import Preparation
 from tests.recordings.lab import FORMATS, NAMES, as_raw, eeg, loaded, prepared, save
 
 pytestmark = pytest.mark.filterwarnings("ignore:The data contains", "ignore:Not setting pos")
 EVENTS = [(1.0, 0.0, "go"), (4.5, 0.0, "stop"), (10.0, 2.0, "BAD"), (11.0, 0.0, "go")]
 EVENTS += [(15.0, 0.0, "boundary"), (20.25, 0.0, "go")]
+
+
+def write_cleaned(file, settings, found, unmixing, removed, folder, stem):
+    """Components of the kind `other` go whole, as in MNE, but for their offset."""
+    with mne.use_log_level("error"):
+        original = as_it_came(file, settings)
+        done = cleaning.clean(original, found, unmixing, dict.fromkeys(removed, "other"), False)
+        return [*files.write_cleaned(original, found, folder, stem, ""), done.gaps]
+
+
+def assert_equal_but_for_offsets(found, expected, atol):
+    difference = found - expected
+    offsets = difference.mean(axis=-1, keepdims=True)
+    np.testing.assert_allclose(difference - offsets, 0, atol=atol)
 
 
 def clean(path, removed=(2,), **settings):
@@ -38,7 +56,7 @@ def events_of(raw):
 def test_the_recording_comes_back_whole_and_unfiltered_less_the_components(tmp_path, suffix):
     data = np.vstack([eeg() + 300, np.random.default_rng(1).normal(0, 20, (2, 3000))])
     path = save(tmp_path / f"a{suffix}", data, [*NAMES, "VEOG", "ECG"], EVENTS)
-    _, _, (note,) = clean(path, (2, 5), bad_channels="T7")
+    _, _, (note, _) = clean(path, (2, 5), bad_channels="T7")
     assert "T7 unchanged" in note.text
 
     original = mne.io.read_raw(path, preload=True)
@@ -49,9 +67,10 @@ def test_the_recording_comes_back_whole_and_unfiltered_less_the_components(tmp_p
     for name in ("x_clean.set", "x_clean_raw.fif"):
         cleaned = mne.io.read_raw(tmp_path / "out" / name)
         assert cleaned.ch_names == original.ch_names
-        np.testing.assert_allclose(cleaned.get_data(), expected, atol=1e-8)
+        assert_equal_but_for_offsets(cleaned.get_data(), expected, atol=1e-8)
         assert events_of(cleaned) == events_of(original) != []
         again = loaded(tmp_path / "out" / name)
+        assert "T7" not in again.channels
         assert again.segments.tolist() == loaded(path).segments.tolist()
         np.testing.assert_allclose(
             again.cap.directions[0], loaded(path).cap.directions[0], atol=0.02
@@ -112,7 +131,7 @@ def test_epochs_keep_their_conditions_and_times(tmp_path):
         mne.read_epochs_eeglab(tmp_path / "out/x_clean.set"),
     ):
         np.testing.assert_allclose(cleaned.times, epochs.times)
-        np.testing.assert_allclose(cleaned["b"].get_data(), expected["b"].get_data(), atol=1e-9)
+        assert_equal_but_for_offsets(cleaned["b"].get_data(), expected["b"].get_data(), atol=1e-9)
     for name in ("x.set", "x_clean.set"):
         assert [it.name for it in loaded(tmp_path / "out" / name).markers] == ["a", "b"] * 7
 
@@ -140,7 +159,7 @@ def test_a_blink_leaves_the_files_own_reference_whatever_the_fit_was_referenced_
     file = find_recordings([path])[0]
     write_cleaned(file, Preparation(**settings), found, unmixing, [0], tmp_path, "x")
     cleaned = mne.io.read_raw(tmp_path / "x_clean_raw.fif").get_data(units="uV")
-    np.testing.assert_allclose(cleaned, mixing[:, 1:] @ sources[1:], atol=0.01)
+    assert_equal_but_for_offsets(cleaned, mixing[:, 1:] @ sources[1:], atol=0.01)
 
 
 def test_a_gap_in_one_channel_spreads_to_no_other(tmp_path):
@@ -149,7 +168,33 @@ def test_a_gap_in_one_channel_spreads_to_no_other(tmp_path):
     _, _, notes = clean(save(tmp_path / "a_raw.fif", data))
     cleaned = mne.io.read_raw(tmp_path / "out/x_clean_raw.fif").get_data(units="uV")
     np.testing.assert_allclose(cleaned[:, 500:520], data[:, 500:520], atol=1e-4)
-    assert "20 samples" in notes[0].text
+    assert notes == [20]
+
+
+def test_dropped_epochs_keep_what_joins_them_to_the_labs_tables(tmp_path):
+    events = np.column_stack([np.arange(100, 2900, 200), [0] * 14, [1, 2] * 7])
+    table = pd.DataFrame({"word": list("abcdefghijklmn"), "rt (s)": np.arange(14) / 10})
+    epochs = mne.Epochs(as_raw(eeg()), events, None, -0.5, 1, None, metadata=table, preload=True)
+    epochs.drop([3, 4, 10]).decimate(2, verbose="error").save(tmp_path / "a-epo.fif")
+    clean(tmp_path / "a-epo.fif")
+    cleaned = mne.read_epochs(tmp_path / "out/x_clean-epo.fif")
+    assert cleaned.events.tolist() == epochs.events.tolist()
+    assert cleaned.selection.tolist() == epochs.selection.tolist()
+    assert (cleaned.drop_log, cleaned.event_id) == (epochs.drop_log, epochs.event_id)
+    pd.testing.assert_frame_equal(cleaned.metadata, epochs.metadata)
+    stored = loadmat(tmp_path / "out/x_clean.set", simplify_cells=True)["event"]
+    assert [(it["selection"], it["word"], it["rt__s_"]) for it in stored[2:4]] == [
+        (2, "c", 0.2),
+        (5, "f", 0.5),
+    ]
+
+
+@pytest.mark.parametrize(("average", "name"), [(1, "average"), (0, "common")])
+def test_a_set_names_its_true_reference(tmp_path, average, name):
+    data = eeg() - average * eeg().mean(axis=0)
+    clean(save(tmp_path / "a_raw.fif", data), reference="average")
+    refs = [loadmat(tmp_path / "out" / it)["ref"][0] for it in ("x_clean.set", "x.set")]
+    assert refs == [name, "average"]
 
 
 def test_no_file_is_replaced(tmp_path):

@@ -23,7 +23,6 @@ from eegbench.report import style
 from eegbench.report.components import Sheet, sheet_pictures
 from eegbench.report.page import Picture
 from eegbench.report.scalp import draw_dipoles, draw_maps
-from eegbench.report.words import in_prose
 
 _MOST_METHODS = 32
 _ON_A_SHEET = {
@@ -279,7 +278,7 @@ def _best_maps(found: Mapping[str, Mapping[str, Array]], recording: str) -> Figu
     return figure
 
 
-def sheets(ranking: Ranking, recording: str, removed: Sequence[str]) -> list[Picture]:
+def sheets(ranking: Ranking, recording: str) -> list[Picture]:
     """All the components of a recording, by the first method of the board that has any."""
     label, arrays = next(ranking.arrays(recording, ranking.board.index), ("", {}))
     if len(arrays.get("hertz", ())) < 2:
@@ -298,10 +297,8 @@ def sheets(ranking: Ranking, recording: str, removed: Sequence[str]) -> list[Pic
         ranking.recordings.index.get_loc(recording) + 1,
         re.sub(r"[^\w-]", "_", recording),
     )
-    lost = np.flatnonzero(np.isin([] if sheet.labels is None else sheet.labels, removed))
-    tail = f"Removed: {in_prose(map(str, lost)) or 'none'}." if removed else ""
     title = f"{ranking.shown(label)}, {recording}"
-    return sheet_pictures(f"components-{number}-{plain[:60]}", title, sheet, tail)
+    return sheet_pictures(f"components-{number}-{plain[:60]}", title, sheet)
 
 
 def _width(labels: Iterable[str]) -> float:

@@ -8,6 +8,11 @@ from eegbench.comparison.statistics import fewest_units
 from eegbench.core.tables import read_csv
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.experiments.rank_ica import figures
+from eegbench.experiments.rank_ica.cleaning_page import (
+    cleaning_blocks,
+    cleaning_sentences,
+    read_cleanings,
+)
 from eegbench.experiments.rank_ica.config import RankConfig
 from eegbench.experiments.rank_ica.stored import (
     DIPOLARITY,
@@ -19,7 +24,7 @@ from eegbench.experiments.rank_ica.stored import (
     Ranking,
     read_ranking,
 )
-from eegbench.ica.labels import CITATION, METHODS_SENTENCE
+from eegbench.ica.labels import CITATION, METHODS_SENTENCE, SURE
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Section, Table, Text
 from eegbench.report.words import count, in_prose
@@ -117,8 +122,10 @@ def page(config: RankConfig, folder: Path) -> Page:
     )
     # Nobody cleans a simulated subject, so one shows enough.
     names = ranking.recordings.index[: None if ranking.origin == "recorded" else 1]
-    sheets = [picture for name in names for picture in figures.sheets(ranking, name, config.remove)]
+    sheets = [picture for name in names for picture in figures.sheets(ranking, name)]
+    cleanings = read_cleanings(folder)
     sections = [
+        Section("Cleaning", cleaning_blocks(cleanings, folder)),
         Section("Leaderboard", _leaderboard(ranking)),
         Section("The judges against the truth", _judges(ranking)),
         Section("Components", sheets, folded=len(names) > _MOST_UNFOLDED and not config.remove),
@@ -129,7 +136,8 @@ def page(config: RankConfig, folder: Path) -> Page:
     ]
     title, verdict = f"Decompositions ranked on {ranking.subjects}", ranking.verdict
     filled = [section for section in sections if section.blocks]
-    return Page(title, verdict.answer, _terminal(ranking), filled, verdict.caveats)
+    caveats = [*cleaning_sentences(cleanings, list(config.remove)), *verdict.caveats]
+    return Page(title, verdict.answer, _terminal(ranking), filled, caveats)
 
 
 def _named(ranking: Ranking, board: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -322,7 +330,15 @@ def _methods(config: RankConfig, ranking: Ranking) -> Section:
             "Methods were compared by Wilcoxon's signed-rank test; tables give p with and without "
             "Holm's correction."
         )
-    if config.remove:
+    if (ranking.folder / "cleaning.csv").is_file():
+        done.append(
+            f"Artefacts ({in_prose(config.remove)}) were removed by eegbench's own rule. A "
+            f"component counted at an ICLabel probability of {SURE} or on one of those checks. Of "
+            "eye and muscle components, what rose above their background was subtracted, with all "
+            "their slowest and fastest activity respectively; of heart components, the mean beat. "
+            "The mains were subtracted in narrow bands."
+        )
+    elif config.remove:
         done.append(f"Components labelled {' or '.join(config.remove)} were removed.")
     cited = [*_REFERENCES, *[CITATION] * ("brain_components" in filled)]
     return methods_section(done, read_methods(ranking.folder), read_version(ranking.folder), cited)

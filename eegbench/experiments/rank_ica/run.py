@@ -1,11 +1,8 @@
 """The steps of `eegbench rank-ica`."""
 
-import threading
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,15 +14,12 @@ from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import scoring
 from eegbench.experiments.rank_ica.config import SPHERING, RankConfig, line_up
 from eegbench.experiments.rank_ica.datasets import sources_of
+from eegbench.experiments.rank_ica.exports import Row, export, write_cleanings
 from eegbench.experiments.rank_ica.judging import IcaContext, judge, planted_samples
 from eegbench.experiments.rank_ica.ranking import write_ranking
 from eegbench.experiments.rank_ica.results import Fits, Writer, criteria
 from eegbench.experiments.rank_ica.verdict import ENOUGH_SAMPLES_PER_WEIGHT, write_verdict
-from eegbench.recordings.records import Prepared, RecordingFile
-from eegbench.report.words import in_prose
 
-# An export reads the whole file again, and changes MNE's log level for the whole process.
-_EXPORTING = threading.Lock()
 _LARGE_FILE_BYTES = 2**28
 _MEMORY_PER_FILE_BYTE = 10
 
@@ -44,6 +38,7 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
     # Of several recordings of a lab, one that is refused costs only itself. Any other is fatal.
     tolerant = config.origin == "recorded" and len(names) > 1
     refusals: dict[int, InputError] = {}
+    cleanings: list[list[Row]] = [[] for _ in names]
 
     def rank(number: int) -> None:
         if not tolerant and min(refusals, default=number) < number:
@@ -58,8 +53,8 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
         fits = _rank(context, methods, writer)
         if config.export or config.remove:
             for label in exported:
-                for part in dataset.runs:
-                    _export(context, *part, label, fits.get(label, [{}])[0], folder / "export")
+                values = fits.get(label, [{}])[0]
+                cleanings[number] += export(context, label, values, folder / "export")
 
     with writer:
         description = "Recordings" if len(names) > 1 else ""
@@ -78,6 +73,8 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
                 f"{first.message}"
             )
         recordings, scores = writer.finish()
+    if any(cleanings):
+        write_cleanings([row for rows in cleanings for row in rows], folder)
     write_ranking(config, methods, facts, measures, recordings, scores, folder)
     write_verdict(folder)
     return provenance
@@ -112,57 +109,6 @@ def _rank(context: IcaContext, methods: Sequence[Chosen], writer: Writer) -> Fit
     writer.add(context.dataset, base, fits, distances)
     context.provenance.notes += _notes(context, methods, base, fits)
     return fits
-
-
-def _export(
-    context: IcaContext,
-    file: RecordingFile,
-    prepared: Prepared,
-    label: str,
-    values: Mapping[str, Any],
-    folder: Path,
-) -> None:
-    """Write a decomposition for MNE and EEGLAB, and the recording less the unwanted components."""
-    from eegbench.ica.cleaning import write_cleaned
-    from eegbench.ica.exchange.export import export_ica
-
-    config = context.config
-    if "unmixing" not in values:
-        return
-    stem, unmixing, provenance = f"{file.name}_{label}", values["unmixing"], context.provenance
-    labels = values.get("label", np.array([""]))
-    removed = np.flatnonzero(np.isin(labels, config.remove)).tolist()
-    try:
-        with _EXPORTING:
-            notes = export_ica(prepared, unmixing, folder, stem, removed)
-            if config.remove and not any(labels):
-                raise InputError(
-                    "Its components have no labels, so none can be removed. Labels need "
-                    "electrode positions: give --montage."
-                )
-            if config.remove:
-                notes += write_cleaned(file, config, prepared, unmixing, removed, folder, stem)
-                notes.append(_removal(file.name, label, values, removed, config.remove))
-    except InputError as error:
-        provenance.failures.append(Failure(f"{stem}: export", "error", str(error)))
-    else:
-        provenance.notes += [note for note in notes if note not in provenance.notes]
-
-
-def _removal(
-    name: str, label: str, values: Mapping[str, Any], removed: list[int], unwanted: Sequence[str]
-) -> Note:
-    if not removed:
-        text = f"No component of {label} is labelled {' or '.join(unwanted)}: nothing was removed."
-        return Note(name, text, "warning")
-    kinds = Counter(values["label"][removed].tolist())
-    parts = in_prose(f"{number} {kind}" for kind, number in kinds.items())
-    text = (
-        f"The files cleaned by {label} lack {parts} component{'s' * (len(removed) > 1)}, with "
-        f"{values['variance_percent'][removed].sum():.0f}% of the variance: "
-        f"{in_prose(map(str, removed))}, counted from 0."
-    )
-    return Note(name, text, "changed")
 
 
 def _put_in_order(provenance: Provenance, names: Sequence[str]) -> None:

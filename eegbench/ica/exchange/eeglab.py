@@ -1,7 +1,8 @@
 """Write an EEGLAB dataset. MNE's exporter stores no ICA, and its boundaries do not survive."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,15 @@ import numpy as np
 from scipy.io import savemat
 
 from eegbench.core.records import Array
-from eegbench.recordings.records import Marker
+from eegbench.recordings.formats.eeglab import read_dataset, structs
+from eegbench.recordings.records import Marker, NoteLog
 from eegbench.recordings.repairs.spans import is_boundary
 
 _HEAD_MM = 85.0
 _MOST_EMBEDDED_BYTES = 2**31 - 2**20  # MATLAB reads no larger variable from a version 5 file.
 _EMPTY = np.empty((0, 0))
 _UNUSED_FIELDS = (
-    *("times", "icaact", "urchanlocs", "urevent", "epoch", "reject", "stats", "specdata"),
+    *("times", "icaact", "urchanlocs", "epoch", "reject", "stats", "specdata"),
     *("specicaact", "dipfit", "etc", "icaweights", "icasphere", "icawinv", "icachansind"),
 )
 _UNUSED_TEXTS = ("filepath", "subject", "group", "condition", "session", "history", "splinefile")
@@ -30,6 +32,8 @@ class EeglabDataset:
     data: (n_channels, n_times), in µV. Epochs follow one another.
     events: at the samples where they happened. Each epoch has at least one.
     epoch_length, first_time_s: of an epoch; 0 in continuous data.
+    bad: the channels to mark as bad.
+    urevents: the table of the events as first imported, into which their `urevent` points.
     """
 
     channels: Sequence[str]
@@ -41,12 +45,23 @@ class EeglabDataset:
     epoch_length: int
     first_time_s: float
     comments: str
+    bad: Collection[str] = ()
+    urevents: Sequence[dict[str, Any]] = ()
+
+
+def read_urevents(path: Path, log: NoteLog) -> list[dict[str, Any]]:
+    """EEG.urevent of a dataset, or nothing for another kind of file."""
+    dataset = read_dataset(path) if path.suffix.lower() == ".set" else {}
+    events = structs(dataset.get("event"))
+    if nested := sorted({key for it in events for key in it if isinstance(it[key], dict)}):
+        log.warning(f"The exports lack the events' {', '.join(nested)}: structures are not copied.")
+    return [it for it in structs(dataset.get("urevent")) if it]
 
 
 def locking_event(condition: Marker, length: int, first_time_s: float, sfreq: float) -> Marker:
     """An epoch's condition, given at its first sample, moved to its time zero or nearest edge."""
     zero = min(max(round(-first_time_s * sfreq), 0), length - 1)
-    return Marker(condition.name, condition.start + zero)
+    return replace(condition, start=condition.start + zero, length=0.0)
 
 
 def write_dataset(
@@ -77,7 +92,8 @@ def write_dataset(
         "xmin": float(dataset.first_time_s),
         "xmax": dataset.first_time_s + (length - 1) / dataset.sfreq,
         "data": stored,
-        "ref": "common",
+        "ref": "average" if _is_average_referenced(dataset) else "common",
+        "urevent": _struct_array(dataset.urevents),
         "chanlocs": _struct_array(_channel_locations(dataset)),
         "chaninfo": {"nosedir": "+X"},
     }
@@ -93,16 +109,33 @@ def write_dataset(
             "icachansind": np.arange(1.0, n_channels + 1),
             "reject": {"gcompreject": np.isin(np.arange(len(unmixing)), rejected).astype(float)},
         }
-    savemat(path, fields, appendmat=False)
+    savemat(path, fields, appendmat=False, long_field_names=True)
+
+
+def _is_average_referenced(dataset: EeglabDataset) -> bool:
+    """The average may have been taken with or without the bad channels and the eyes."""
+    some = np.nan_to_num(dataset.data[:, :: -(-dataset.data.shape[1] // 1000)])
+    some -= some.mean(axis=1, keepdims=True)
+    eeg, good = np.isin(dataset.types, "eeg"), ~np.isin(dataset.channels, list(dataset.bad))
+    return any(
+        rows.any() and some[rows].mean(axis=0).std() < 0.01 * np.median(some[rows].std(axis=1))
+        for rows in (eeg, eeg & good, np.isin(dataset.types, ("eeg", "eog")))
+    )
 
 
 def _event(marker: Marker) -> dict[str, Any]:
     """EEGLAB counts samples from 1, and puts a boundary halfway between two."""
+    event = {"type": marker.name, "latency": marker.start + 1.0, "duration": float(marker.length)}
     if is_boundary(marker):
         # It deletes a first boundary whose duration is 0. NaN says that the gap is unknown.
         latency = np.ceil(round(2 * marker.start) / 2) + 0.5
-        return {"type": "boundary", "latency": latency, "duration": np.nan}
-    return {"type": marker.name, "latency": marker.start + 1.0, "duration": float(marker.length)}
+        event = {"type": "boundary", "latency": latency, "duration": np.nan}
+    for key, value in marker.fields:
+        # MATLAB's names are ASCII words that start with a letter.
+        name = re.sub(r"^(?![a-zA-Z])", "x", re.sub(r"\W", "_", str(key), flags=re.ASCII))[:62]
+        plain = value if isinstance(value, int | float | list | np.number) else str(value or "")
+        event[name + "_" * (name in (*event, "epoch"))] = plain
+    return event
 
 
 def _epochs(
@@ -146,12 +179,14 @@ def _channel_locations(dataset: EeglabDataset) -> list[dict[str, Any]]:
         }
         if np.isnan(up):
             place = dict.fromkeys(place, _EMPTY)
-        locations.append({"labels": name, "type": kind.upper(), **place})
+        status = "bad" if name in dataset.bad else "good"
+        locations.append({"labels": name, "type": kind.upper(), **place, "status": status})
     return locations
 
 
-def _struct_array(elements: list[dict[str, Any]]) -> Array:
+def _struct_array(elements: Sequence[dict[str, Any]]) -> Array:
     if not elements:
         return _EMPTY
-    fields = [(key, object) for key in elements[0]]
-    return np.array([tuple(element.values()) for element in elements], dtype=fields)
+    keys = dict.fromkeys(key for element in elements for key in element)
+    rows = [tuple(element.get(key, _EMPTY) for key in keys) for element in elements]
+    return np.array(rows, dtype=[(key, object) for key in keys])

@@ -5,6 +5,7 @@ Both files are built from the prepared recording alone, so nothing of the origin
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +21,36 @@ from eegbench.recordings.records import Marker, Prepared
 
 
 def export_ica(
-    prepared: Prepared, unmixing: Array, folder: Path, stem: str, exclude: Sequence[int] = ()
+    prepared: Prepared,
+    unmixing: Array,
+    folder: Path,
+    stem: str,
+    exclude: Sequence[int] = (),
+    urevents: Sequence[dict[str, Any]] = (),
 ) -> list[Note]:
     """Write `<stem>-ica.fif` and `<stem>.set`, never over a file.
+
+    With eye or unplaced channels, `<stem>_scalp_ica.fif` has the components without those.
 
     unmixing: (n_components, n_channels), acting on µV over `prepared.channels`.
     exclude: the components that both files mark for removal.
     """
-    fif, dataset, _ = free_paths(folder, stem, ("-ica.fif", ".set", ".fdt"))
+    endings = ("-ica.fif", "_scalp_ica.fif", ".set", ".fdt")
+    fif, scalp_fif, dataset, _ = free_paths(folder, stem, endings)
+    weights, maps = prepared.in_file_reference(unmixing)
+    files = {fif: (weights, np.arange(len(maps)))}
+    if prepared.cap and len(prepared.placed) < len(maps):
+        # mne-icalabel takes placed EEG channels only. With sources of one variance, the
+        # pseudo-inverse of their maps is the best estimate of them from those channels.
+        sizes = np.sqrt(np.diag(unmixing @ prepared.covariance @ unmixing.T))
+        scalp = maps[prepared.placed] * sizes
+        files[scalp_fif] = np.linalg.pinv(scalp / scalp.std()), prepared.placed
     with mne.use_log_level("error"):
-        ica = _mne_ica(prepared, prepared.in_file_reference(unmixing)[0])
-        ica.exclude = [int(index) for index in exclude]
-        ica.save(fif)
-    write_dataset(_dataset(prepared), dataset, unmixing, exclude)
+        for path, (matrix, rows) in files.items():
+            ica = _mne_ica(prepared, matrix, rows)
+            ica.exclude = [int(index) for index in exclude]
+            ica.save(path)
+    write_dataset(replace(_dataset(prepared), urevents=urevents), dataset, unmixing, exclude)
     renamed = [f"{it} to {fif_name(it)}" for it in prepared.file_channels if fif_name(it) != it]
     text = (
         "MNE's ICA files hold only ASCII names without a colon, so channels are renamed in the "
@@ -65,7 +83,7 @@ def channel_directions(prepared: Prepared) -> Array:
     return directions
 
 
-def _mne_ica(prepared: Prepared, unmixing: Array) -> Any:
+def _mne_ica(prepared: Prepared, unmixing: Array, rows: Array) -> Any:
     names = [fif_name(name) for name in prepared.file_channels]
     directions = channel_directions(prepared)
     placed = np.isfinite(directions[:, 0])
@@ -78,14 +96,15 @@ def _mne_ica(prepared: Prepared, unmixing: Array) -> Any:
 
     # With axes for the whole of channel space, MNE leaves alone what the components do not span.
     axes = np.linalg.svd(unmixing)[2]
+    axes = np.pad(axes, ((0, max(0, len(unmixing) - len(axes))), (0, 0)))
     ica = mne.preprocessing.ICA(n_components=len(unmixing), method="infomax")
     ica.method, ica.fit_params = "eegbench", {}
-    ica.info, ica.ch_names = info, names
+    ica.info, ica.ch_names = mne.pick_info(info, rows), [names[row] for row in rows]
     ica.current_fit = "epochs" if prepared.epoched else "raw"
     ica.n_components_, ica.n_samples_, ica.reject_ = len(unmixing), prepared.data.shape[1], None
-    ica.pre_whitener_ = prepared.mne_scale[:, None]
-    ica.pca_mean_, ica.pca_components_ = np.zeros(len(names)), axes
-    ica.pca_explained_variance_ = np.diag(axes @ prepared.covariance @ axes.T)
+    ica.pre_whitener_ = prepared.mne_scale[rows, None]
+    ica.pca_mean_, ica.pca_components_ = np.zeros(len(rows)), axes
+    ica.pca_explained_variance_ = np.diag(axes @ prepared.covariance[np.ix_(rows, rows)] @ axes.T)
     ica.unmixing_matrix_ = unmixing @ axes[: len(unmixing)].T
     return ica
 

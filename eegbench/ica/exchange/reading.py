@@ -31,7 +31,7 @@ def read_unmixing(path: Path, prepared: Prepared) -> tuple[Array, list[Note]]:
             matrix, names = _from_table(rows, prepared)
             if names is None:
                 names = _unnamed_columns(matrix, prepared)
-                log.info(
+                log.changed(
                     f"{path.name} names no channels. Its columns were taken to be the recording's "
                     f"{len(names)} channels in order ({listed(names, 3)})."
                 )

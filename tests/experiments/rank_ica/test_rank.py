@@ -258,7 +258,7 @@ def test_removing_the_eyes_cleans_the_tutorial(rank, tutorial):
     assert blink[1] < 150e-6 < 350e-6 < blink[0]
     assert alpha[1] > 0.8 * alpha[0]
     assert len(after.annotations) == 154
-    assert "The files cleaned by infomax lack" in told(results)
+    assert "Cleaned by eegbench with infomax. Removed: eye" in told(results)
     assert results.headline.startswith("infomax gave 1 cleaned recording,")
 
     components = results.tables["components"].query("method == 'infomax'")

@@ -1,0 +1,70 @@
+"""What a cleaning did, measured on the channels before and after it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+from scipy.signal.windows import hann
+from scipy.stats import rankdata
+
+from eegbench.core.records import Array
+from eegbench.ica.mains import Line, line_power
+from eegbench.ica.spectra import windows
+
+# Windows short enough to fit between two heartbeats.
+_WINDOW_SECONDS, _MOST_WINDOWS = 0.5, 2400
+_WORST_SHARE, _QUIET_SHARE = 0.02, 0.25
+_EEG_HZ, _ALPHA_HZ, _MUSCLE_HZ = (2, 30), (8, 13), (20, 100)
+
+
+def effects(
+    both: tuple[Array, Array],
+    segments: Array,
+    sfreq: float,
+    front: Array,
+    lines: Sequence[Line],
+    beats: Array,
+) -> dict[str, float]:
+    """The measured columns of `cleaning.csv`, as docs/reference/cleaning.md defines them.
+
+    both: the scalp channels (n_channels, n_times) before and after, in µV, high-passed.
+    front: which of them blinks peak at.
+    beats: the samples of the heart's R waves, if known.
+    """
+    samples = windows(segments, round(_WINDOW_SECONDS * sfreq), _MOST_WINDOWS)
+    hertz = fft.rfftfreq(samples.shape[1], 1 / sfreq)
+    free = np.all([abs(hertz - it.hertz) > it.reach + 3 * hertz[1] for it in lines], axis=0)
+    limits = np.array([_EEG_HZ, _ALPHA_HZ, _MUSCLE_HZ]) + np.array([-0.1, 0.1])
+    bands = ((limits[:, :1] <= hertz) & (hertz <= limits[:, 1:]) & free).T
+    taper = hann(samples.shape[1], sym=False)
+    taper /= (len(taper) * taper @ taper / 2) ** 0.5
+
+    def powers(data: Array) -> Array:
+        """(band, channel, window), in µV²."""
+        own = [np.abs(fft.rfft(row[samples] * taper)) ** 2 @ bands for row in data]
+        return np.transpose(own, (2, 0, 1)) + 1e-30
+
+    before, after, change = powers(both[0]), powers(both[1]), powers(both[0] - both[1])
+    row, courses = {}, []
+    kernel = hann(max(3, round(0.08 * sfreq)))
+    around = beats[:, None] + np.arange(-round(0.1 * sfreq), round(0.1 * sfreq))
+    for when, data, power in zip(("before", "after"), both, (before, after), strict=True):
+        slow = np.abs([np.convolve(it, kernel / kernel.sum(), "same") for it in data[front]])
+        sizes = {"eye": slow.max(axis=0)[samples].max(axis=1), "muscle": power[2].max(0) ** 0.5}
+        courses.append([*sizes.values()])
+        for kind, size in sizes.items():
+            row[f"{kind}_{when}_uv"] = size[size >= np.quantile(size, 1 - _WORST_SHARE)].mean()
+        beat = [np.ptp(it.take(around, mode="clip").mean(axis=0)) for it in data if len(beats)]
+        row[f"heart_{when}_uv"] = max(beat, default=np.nan)
+        row[f"line_{when}_uv"] = line_power(data, segments, sfreq, lines) ** 0.5
+
+    beating = np.isin(samples, around).any(axis=1)
+    troubled = rankdata(courses[0], axis=1).max(axis=0) + len(samples) * beating
+    quiet = troubled <= np.quantile(troubled, _QUIET_SHARE)
+    was, now, lost = (it[..., quiet].mean(axis=2) for it in (before, after, change))
+    return row | {
+        "line_left_percent": 100 * (row["line_after_uv"] / (row["line_before_uv"] or np.nan)) ** 2,
+        "eeg_lost_percent": 100 * np.median(lost[0] / was[0]),
+        "alpha_kept_percent": 100 * np.median(now[1] / was[1]),
+        "artefact_percent": 100 * max(0, 1 - lost[0].sum() / change[0].mean(axis=1).sum()),
+    }

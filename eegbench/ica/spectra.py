@@ -1,0 +1,33 @@
+"""Spectra of recordings that come in pieces, from a bounded number of windows."""
+
+import numpy as np
+from scipy import fft
+from scipy.signal.windows import hann
+
+from eegbench.core.records import Array
+
+
+def excerpt(segments: Array, sfreq: float) -> Array:
+    """The segments, or of a long recording ten minutes in pieces spread over all of it."""
+    if (total := np.diff(segments).sum()) <= (most := 600 * sfreq):
+        return segments
+    step = round(30 * sfreq)
+    pieces = np.array([(at, min(at + step, b)) for a, b in segments for at in range(a, b, step)])
+    kept = np.linspace(0, len(pieces) - 1, int(np.ceil(len(pieces) * most / total)))
+    return pieces[kept.astype(int)]
+
+
+def windows(segments: Array, length: int, most: int) -> Array:
+    """(window, sample) indices of up to `most` windows from all over the segments."""
+    length = min(length, int(np.diff(segments).max()))
+    step = max(1, length // 2)
+    starts = np.concatenate([np.arange(a, b - length + 1, step) for a, b in segments])
+    return starts[:: -(-len(starts) // most), None] + np.arange(length)
+
+
+def density(data: Array, samples: Array, sfreq: float, padding: int = 1) -> tuple[Array, Array]:
+    """Frequencies, and Welch's power density (n_rows, n_frequencies) over these windows."""
+    taper, size = hann(samples.shape[1], sym=False), padding * samples.shape[1]
+    pieces = (row[samples] - row[samples].mean(axis=1, keepdims=True) for row in data)
+    power = np.array([(np.abs(fft.rfft(it * taper, size)) ** 2).mean(axis=0) for it in pieces])
+    return fft.rfftfreq(size, 1 / sfreq), 2 * power / (sfreq * taper @ taper)
