@@ -36,6 +36,7 @@ _FOREHEAD = 0.75
 _BLINK_SIZE, _SWING = 4.0, 3.0
 # The density from 20 to 45 Hz over that from 2 to 12 Hz. The brain's is far below 1.
 _RISING = 2.0
+_SURELY_BRAIN = 0.9
 _COURSE_SECONDS, _COURSE_POINTS = 6.0, 400
 
 
@@ -81,11 +82,12 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
     with_eye, with_heart = _correlation(sources, eyes), _correlation(sources, beating(hearts))
     swings = _swing_in_blinks(sources, maps, near, prepared.sfreq) >= _SWING
     rises = _rise(sources, segments, prepared.sfreq) >= _RISING
+    maybe = probabilities[:, 0] < _SURELY_BRAIN
     checks = {
         "heart channel": ("heart", (with_heart >= _HEART_CORRELATION) & (labels != "eye")),
         "eye channel": ("eye", (with_eye >= _EYE_CORRELATION) & near[np.abs(maps).argmax(axis=1)]),
-        "spectrum": ("muscle", rises & (labels != "heart")),
-        "blinks": ("eye", swings & ~(probabilities[:, 0] >= 0.9)),
+        "spectrum": ("muscle", rises & maybe & (labels != "heart")),
+        "blinks": ("eye", swings & maybe),
     }
     kinds, passed = zip(*checks.values(), strict=True)
     checked = np.select(passed, kinds, labels)

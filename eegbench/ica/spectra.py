@@ -6,12 +6,14 @@ from scipy.signal.windows import hann
 
 from eegbench.core.records import Array
 
+_MOST_SECONDS, _PIECE_SECONDS = 600, 30
+
 
 def excerpt(segments: Array, sfreq: float) -> Array:
     """The segments, or of a long recording ten minutes in pieces spread over all of it."""
-    if (total := np.diff(segments).sum()) <= (most := 600 * sfreq):
+    if (total := np.diff(segments).sum()) <= (most := _MOST_SECONDS * sfreq):
         return segments
-    step = round(30 * sfreq)
+    step = round(_PIECE_SECONDS * sfreq)
     pieces = np.array([(at, min(at + step, b)) for a, b in segments for at in range(a, b, step)])
     kept = np.linspace(0, len(pieces) - 1, int(np.ceil(len(pieces) * most / total)))
     return pieces[kept.astype(int)]

@@ -18,7 +18,12 @@ from eegbench.recordings.original import as_it_came
 from eegbench.recordings.settings import Preparation
 from tests.recordings.lab import FORMATS, NAMES, as_raw, eeg, loaded, prepared, save
 
-pytestmark = pytest.mark.filterwarnings("ignore:The data contains", "ignore:Not setting pos")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The data contains",
+    "ignore:Not setting pos",
+    "ignore:This filename",
+    "ignore:The inplace",
+)
 EVENTS = [(1.0, 0.0, "go"), (4.5, 0.0, "stop"), (10.0, 2.0, "BAD"), (11.0, 0.0, "go")]
 EVENTS += [(15.0, 0.0, "boundary"), (20.25, 0.0, "go")]
 

@@ -2,7 +2,7 @@ import mne
 import numpy as np
 import pytest
 
-from eegbench.ica import iclabel, labels
+from eegbench.ica import iclabel, labels, spectra
 from eegbench.ica.exchange.reading import read_unmixing
 from eegbench.ica.labels import label_components, time_courses
 from tests.ica.test_iclabel import mixture
@@ -52,6 +52,14 @@ def test_eye_and_heart_channels_overrule_the_network(tmp_path, monkeypatch):
     assert told["label_source"][[0, 1, 3]].tolist() == ["iclabel", "eye channel", "heart channel"]
 
 
+def test_blinks_and_a_rising_spectrum_settle_the_networks_doubt(tmp_path, monkeypatch):
+    doubt = [0.4, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1]
+    monkeypatch.setattr(iclabel, "class_probabilities", lambda *_: np.tile(doubt, (5, 1)))
+    told = label_components(*recorded(tmp_path, {}))
+    assert told["label"].tolist() == ["brain", "eye", "muscle", "brain", "brain"]
+    assert told["label_source"][:3].tolist() == ["iclabel", "blinks", "spectrum"]
+
+
 def test_a_rhythm_in_the_eye_channel_or_a_loose_heart_lead_overrules_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(iclabel, "class_probabilities", all_brain)
     told = label_components(*recorded(tmp_path, {"VEOG": SOURCES[0], "ECG": 50 * SOURCES[0]}))
@@ -67,8 +75,8 @@ def test_without_positions_only_a_channel_gives_a_label(tmp_path):
 
 
 def test_an_excerpt_of_a_long_recording_gives_the_same_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(labels, "_MOST_SECONDS", 20)
-    monkeypatch.setattr(labels, "_PIECE_SECONDS", 7)
+    monkeypatch.setattr(spectra, "_MOST_SECONDS", 20)
+    monkeypatch.setattr(spectra, "_PIECE_SECONDS", 7)
     told = label_components(*recorded(tmp_path, {"ECG": 900 * BEATS}))
     assert told["label"][:4].tolist() == ["brain", "eye", "muscle", "heart"]
 

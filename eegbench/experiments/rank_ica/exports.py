@@ -34,8 +34,7 @@ _BLINK_MICROVOLTS = 100
 def export(context: IcaContext, label: str, values: Mapping[str, Any], folder: Path) -> list[Row]:
     """Write one method's files for each run. Returns a row for each cleaning."""
     rows, provenance = [], context.provenance
-    runs: Any = [(context.dataset.file, context.dataset.prepared)]
-    for file, prepared in runs if "unmixing" in values else ():
+    for file, prepared in context.dataset.runs if "unmixing" in values else ():
         stem, log, removed = f"{file.name}_{label}", NoteLog(file.name), []
         try:
             with _EXPORTING, mne.use_log_level("error"):

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 from scipy.cluster.hierarchy import linkage
 
+from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.core.records import Array
 from eegbench.core.tables import read_csv
 from eegbench.experiments.rank_ica.config import SPHERING
@@ -33,7 +34,7 @@ _ON_A_SHEET = {
     "dipoles_mm": "brain_positions_mm",
     "moments": "brain_moments",
 }
-_INTERVALS = " Lines are 95% bootstrap intervals across people."
+_INTERVALS = " Lines are 95% intervals across people."
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 
 
@@ -57,7 +58,7 @@ def planted(ranking: Ranking) -> list[Picture]:
         means = scores.groupby(["method", unit])[PLANTED].mean()
         parts = {label: means[label].to_numpy() for label in board.index}
         behind = f"Small dots are {'people' if ranking.people > 1 else 'recordings'}."
-    if ranking.people > 1:
+    if ranking.people >= FEWEST_FOR_INTERVAL:
         behind += _INTERVALS
     named = points.rename(index=ranking.shown)
     draw = partial(_dots, named, [parts.get(it, np.empty(0)) for it in board.index], ranking.title)
@@ -138,7 +139,7 @@ def dipolarity_against_independence(ranking: Ranking, name: str) -> list[Picture
     draw = partial(_scatter, points.rename(index=ranking.shown), axis, ranking.title)
 
     caption = "Dipolarity against mutual information reduction (MIR); controls are grey."
-    caption += _INTERVALS * (ranking.people > 1)
+    caption += _INTERVALS * (ranking.people >= FEWEST_FOR_INTERVAL)
     if (rivals.std() > 0).all() and len(rivals) > 3:
         caption += f" Controls aside, Spearman's ρ is {rivals.corr('spearman').iloc[0, 1]:.2f}."
     if far := [f"{label} ({value:.0f})" for label, value in board.loc[~near, x].items()]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from eegbench.comparison.statistics import fewest_units
+from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL, fewest_units
 from eegbench.core.tables import read_csv
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.experiments.rank_ica import figures
@@ -272,9 +272,10 @@ def _statistics(ranking: Ranking) -> list[Block]:
         versus = comparisons[comparisons["measure"] == measure].set_index("second")
         own = statistics[statistics["measure"] == measure].set_index("method")
         frame = own.join(versus[list(_TESTS)]).astype({"wins": "Int64", "losses": "Int64"})
-        caption = f"{ranking.titles[measure]}: bootstrap intervals and mean ranks."
+        caption = f"{ranking.titles[measure]}: means and mean ranks."
         if len(versus):
-            caption += f" Signed-rank tests against the leader, {versus['first'].iloc[0]}."
+            caption += f" Paired t tests against the leader, {versus['first'].iloc[0]}, corrected"
+            caption += " over all pairs."
         formats = {"mean_rank": ".1f", "p": ".2g", "p_holm": ".2g"}
         formats |= dict.fromkeys([*_ESTIMATES, "difference"], _LEADING.get(measure, ".3g"))
         frame = _named(ranking, frame, list(headers))
@@ -323,12 +324,12 @@ def _methods(config: RankConfig, ranking: Ranking) -> Section:
     done.append("Decompositions were compared by their Amari distance (Amari et al., 1996).")
     if ranking.people < len(ranking.recordings):
         done.append("The recordings of one person were averaged first.")
-    if ranking.people > 1:
-        done.append("Means across people have 95% bootstrap intervals.")
+    if ranking.people >= FEWEST_FOR_INTERVAL:
+        done.append("Means across people have 95% t intervals, widened for skewness.")
     if ranking.people >= fewest_units(1):
         done.append(
-            "Methods were compared by Wilcoxon's signed-rank test; tables give p with and without "
-            "Holm's correction."
+            "Methods' means were compared by paired t tests that allow for skewness; tables give p "
+            "with and without Holm's correction over all pairs."
         )
     if (ranking.folder / "cleaning.csv").is_file():
         done.append(

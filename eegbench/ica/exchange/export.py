@@ -104,7 +104,8 @@ def _mne_ica(prepared: Prepared, unmixing: Array, rows: Array) -> Any:
     ica.n_components_, ica.n_samples_, ica.reject_ = len(unmixing), prepared.data.shape[1], None
     ica.pre_whitener_ = prepared.mne_scale[rows, None]
     ica.pca_mean_, ica.pca_components_ = np.zeros(len(rows)), axes
-    ica.pca_explained_variance_ = np.diag(axes @ prepared.covariance[np.ix_(rows, rows)] @ axes.T)
+    variances = np.diag(axes @ prepared.covariance[np.ix_(rows, rows)] @ axes.T)
+    ica.pca_explained_variance_ = variances.clip(1e-12)
     ica.unmixing_matrix_ = unmixing @ axes[: len(unmixing)].T
     return ica
 

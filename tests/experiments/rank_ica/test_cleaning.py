@@ -27,7 +27,10 @@ def test_hum_goes_whatever_the_decomposition(rank, tutorial, tmp_path):
     hum = pattern * np.sin(2 * np.pi * 50 * raw.times)
     raw.apply_function(lambda x: x + hum, channel_wise=False).save(tmp_path / "hum_raw.fif")
     results = rank(tmp_path / "hum_raw.fif", methods=["pca"], remove="line", **QUICK)
-    before, after = raw.get_data(), read(results.folder / "export/hum_pca_clean_raw.fif").get_data()
+    before, after = (
+        raw.get_data(),
+        read(results.folder / "export/hum_raw_pca_clean_raw.fif").get_data(),
+    )
     assert power(after, 128, 49, 51).sum() < 0.01 * power(before, 128, 49, 51).sum()
     assert power(after - before, 128, 2, 30).sum() < 1e-4 * power(before, 128, 2, 30).sum()
     (row,) = results.tables["cleaning"].itertuples()
@@ -35,7 +38,7 @@ def test_hum_goes_whatever_the_decomposition(rank, tutorial, tmp_path):
     assert row.line_before_uv == pytest.approx(1e6 * scalp.std(), rel=0.05)
     assert (row.removed, row.written) == ("line 50 and 60 Hz", True)
     assert row.line_left_percent < 1 > row.eeg_lost_percent
-    assert mne.preprocessing.read_ica(results.folder / "export/hum_pca-ica.fif").exclude == []
+    assert mne.preprocessing.read_ica(results.folder / "export/hum_raw_pca-ica.fif").exclude == []
 
 
 def test_a_motor_run_keeps_its_mu_rhythm_and_says_what_is_left(rank, samples):
