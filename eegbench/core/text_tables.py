@@ -78,4 +78,4 @@ def _split(text: str, separator: str) -> list[str]:
         text = " ".join(text.split())
     cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     # An apostrophe in front is a quote, or a spreadsheet's mark of text. One behind may be a prime.
-    return [re.sub(r"^'+(.*?)'?$", r"\1", cell.strip()) for cell in cells]
+    return [re.sub(r"^'+(.*?)'?$", r"\1", cell.replace("\0", "").strip()) for cell in cells]

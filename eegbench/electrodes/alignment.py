@@ -35,6 +35,10 @@ NUMBERED_CAPS = (
     *("biosemi128", "biosemi160", "biosemi256", "easycap-M10", "easycap-M43"),
     *("GSN-HydroCel-32", "GSN-HydroCel-65_1.0", "GSN-HydroCel-129", "GSN-HydroCel-257"),
 )
+UNCONFIRMED = (
+    "Neither 10-20 names nor landmarks confirm the cap's orientation. It was taken as given: "
+    "x right, y front, z up (in EEGLAB's files, X front and Y left)."
+)
 _FLAT = 0.1  # Points of less depth than this fix neither a sphere nor left and right.
 _OFF_SPHERE = 0.45  # As a share of the radius. Electrodes on the cheek and neck reach 0.35.
 _ROUND = 0.07  # The median distance from their sphere of electrodes that are all on the scalp.
@@ -42,6 +46,7 @@ _FEWEST_WITH_NECK = 24
 _MISPLACED_DEGREES = 22.0
 _SAME_SHAPE_DEGREES = 8.0
 _TURNED_DEGREES = 30.0  # The usual head frames differ by a tilt of up to 20°.
+_TILT_DEGREES = 60.0  # From straight down. A cap that covers the neck is open at the face.
 # In units of the distance between the ears: how far the nasion lies from their line, and how much
 # nearer it may be to one of them.
 _NASION_AHEAD, _NASION_ASIDE = (0.35, 1.1), 0.11
@@ -69,11 +74,7 @@ def align(layout: Layout, subject: str) -> tuple[Cap, list[Note]]:
     if turn is None:
         _check_axes(own)
         turn = np.eye(3)
-        text = (
-            "Neither 10-20 names nor landmarks confirm the cap's orientation. It was taken as "
-            "given: x right, y front, z up (in EEGLAB's files, X front and Y left)."
-        )
-        notes.append(Note(subject, text, "warning"))
+        notes.append(Note(subject, UNCONFIRMED, "warning"))
     elif repair := _describe_turn(turn):
         notes.append(Note(subject, repair, "changed"))
 
@@ -267,8 +268,10 @@ def _turn_by_landmarks(layout: Layout) -> Array | None:
 def _is_upright(directions: Array, up: Array) -> bool:
     """Whether the cap is open below, for the neck. Most electrodes may lie low all the same."""
     # Each face of the hull cuts off a part of the sphere that has no electrode.
-    faces = ConvexHull(directions).equations
-    openings, below = np.arccos(-faces[:, 3]), _degrees(faces[:, :3], -up) < 60
+    faces = ConvexHull(directions, qhull_options="QJ").equations
+    openings = np.degrees(np.arccos(-faces[:, 3].clip(-1, 1)))
+    # A part of a cap is open all round, so it may lean further.
+    below = _degrees(faces[:, :3], -up) < _TILT_DEGREES + (openings - 90).clip(0)
     return bool(openings[below].max(initial=0) > 0.75 * openings.max())
 
 

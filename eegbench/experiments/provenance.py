@@ -88,4 +88,4 @@ def read_version(folder: Path) -> str:
 
 
 def _content(folder: Path) -> dict[str, Any]:
-    return dict(json.loads((folder / "provenance.json").read_bytes()))
+    return dict(without_folders(json.loads((folder / "provenance.json").read_bytes())))

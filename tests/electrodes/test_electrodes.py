@@ -155,6 +155,15 @@ def test_a_cap_may_have_most_electrodes_below_the_ears(rings):
         np.testing.assert_allclose(cap.directions, points, atol=1e-6)
 
 
+@pytest.mark.parametrize("towards", [(0, -1, 0.3), (0, 1, 0.5), (1, 0, 0.5), (0, 0, 1)])
+def test_landmarks_turn_a_part_of_a_cap(towards):
+    part = NUMBERED.positions[degrees(NUMBERED.positions, np.array([towards])) < 60]
+    names = tuple(f"K{number}" for number in range(len(part)))
+    cap, (note,) = align(moved(Layout(names, part, IDEAL.landmarks), 2, False), "")
+    assert "rotated" in note.text
+    assert degrees(cap.directions, part).max() < 0.5
+
+
 def test_real_digitisations(samples):
     low, _ = load_cap(samples / "formats" / "dipfit" / "TemplateRed254.loc")
     assert len(low.names) == 248
