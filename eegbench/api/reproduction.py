@@ -103,13 +103,9 @@ def _findings(study: StudyConfig, results: Results) -> str:
     for section in sorted(results.paper_sections, key=lambda it: "claims" in it.title):
         if section.title.startswith("Table"):
             found += [block.text for block in section.blocks if isinstance(block, Text)][-1:]
-        for claims in (
-            it.frame for it in section.blocks if isinstance(it, Table) and "claim" in it.frame
-        ):
+        elif isinstance(table := section.blocks[0], Table) and "claim" in (claims := table.frame):
             held, partly = (sum(claims["verdict"] == it) for it in ("holds", "partly"))
-            found.append(
-                f"Of {count(len(claims), 'claim')}, we confirm {held}, and {partly} in part."
-            )
+            found += [f"Of {count(len(claims), 'claim')}, we confirm {held}, and {partly} in part."]
             refuted = claims.loc[claims["verdict"] == "does not hold", "claim"]
             found += ["Not confirmed:", *(f"“{claim}”" for claim in refuted)] * bool(len(refuted))
     return " ".join(found)

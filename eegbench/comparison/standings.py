@@ -60,20 +60,18 @@ def _against_leader(
     shortfall = sign * gaps.mean().to_numpy()
 
     pairs = list(combinations(everyone.dropna(axis=1, how="all").columns, 2))
-    every = differences(everyone, pairs).to_numpy().T
-    corrected = holm(np.array([mean_p(it[~np.isnan(it)]) for it in every]))
+    corrected = holm(np.array([*map(mean_p, differences(everyone, pairs).to_numpy().T)]))
     by_pair = dict(zip(map(frozenset, pairs), corrected, strict=True))
     p_values = np.array([by_pair.get(frozenset([table.columns[leader], it]), 1) for it in table])
     testable = gaps.count().to_numpy() >= fewest_units(len(pairs))
     behind = p_values < LEVEL
     if margin is not None:
-        alone = np.array([mean_p(gaps[it].dropna().to_numpy()) for it in gaps])
+        alone = np.array([*map(mean_p, gaps.to_numpy().T)])
         consistent = alone <= np.maximum(LEVEL, 2.0 ** (1 - gaps.count().to_numpy()))
         beyond_chance = shortfall > _least_difference(table, gaps)
         behind = np.where(testable, behind, consistent & beyond_chance)
-        behind &= shortfall > margin
         testable[:] = True
-    behind &= shortfall > 0
+    behind &= shortfall > (margin or 0)
     level = np.isclose(merit, merit[leader], rtol=1e-9, atol=1e-12)
     return np.select([level, behind, testable], [BEST, BEHIND, TIE], UNTESTED), shortfall
 

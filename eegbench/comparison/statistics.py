@@ -47,6 +47,7 @@ def mean_p(differences: Array) -> float:
     It is never below the chance that all the differences other than zero share their sign, so
     that a few units cannot prove much by happening to be alike.
     """
+    differences = differences[~np.isnan(differences)]
     floor = 2.0 ** (1 - np.count_nonzero(differences))
     if floor >= 1 or not differences.sum():
         return 1.0
@@ -90,7 +91,7 @@ def paired_comparisons(
     table = pd.DataFrame(pairs, columns=["first", "second"])
     table = table.assign(n=gaps.count(), difference=gaps.mean()).join(intervals(gaps))
     table = table.assign(wins=(gains > 0).sum(), ties=(gains == 0).sum(), losses=(gains < 0).sum())
-    table["p"] = [mean_p(column[~np.isnan(column)]) for column in gaps.to_numpy().T]
+    table["p"] = [mean_p(column) for column in gaps.to_numpy().T]
     table["p_holm"] = holm(table["p"].to_numpy())
     leaning = np.where(gains.mean() > 0, "better", "worse")
     return table.assign(verdict=np.where(table["p_holm"] < LEVEL, leaning, "tie"))

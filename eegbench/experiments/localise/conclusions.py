@@ -116,9 +116,7 @@ def verdict_of(
     rivals = contenders(counted, methods)
     tables = {c: by_unit(counted, c.name, "draw") for c in criteria.values() if c.best}
     stands = {c.name: standings(t, c, rivals)["standing"].to_dict() for c, t in tables.items()}
-    return InverseVerdict(
-        [criterion.name for criterion in _shown(criteria, measure, counted)], stands
-    )
+    return InverseVerdict([it.name for it in _shown(criteria, measure, counted)], stands)
 
 
 def has_2008_cases(table: pd.DataFrame) -> bool:

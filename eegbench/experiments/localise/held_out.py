@@ -75,25 +75,18 @@ class HeldOut:
             sheet.add(entry.label, trial)
 
         losses = mean_losses(sheet.scores(), criteria_of(measures))
-        values = {
-            name: {key: setting.chosen.parameters[key] for key in grids[label]}
-            for name, (label, _, setting) in tried.items()
-        }
         rows = [
             {"method": label, "setting": number, "model_error": setting.model_error}
-            | {"parameters": _listed(values[name])}
-            for name, (label, number, setting) in tried.items()
+            | {"parameters": {key: setting.chosen.parameters[key] for key in grids[label]}}
+            for label, number, setting in tried.values()
         ]
         table = pd.DataFrame(rows, list(tried)).join(losses)
         ranked = table.sort_values(["skipped", *(f"loss {m.name}" for m in measures), "setting"])
         best = ranked.drop_duplicates("method").index
         winners = {tried[name][0]: tried[name][2] for name in best}
-        table = table.assign(chosen=table.index.isin(best), edge="")
-        for _, own in table.groupby("method"):
-            settings = pd.DataFrame([values[name] for name in own.index], own.index)
-            table.loc[own.index, "edge"] = _edges(
-                own[["model_error"]].join(settings, rsuffix=" (own)")
-            )
+        edge = pd.concat([_edges(own) for _, own in table.groupby("method")])
+        listed = table["parameters"].map(_listed)
+        table = table.assign(parameters=listed, chosen=table.index.isin(best), edge=edge)
         columns = [*rows[0], *(measure.name for measure in measures), "chosen", "edge"]
         return [winners.get(entry.label, entry) for entry in entries], table[columns]
 
@@ -171,20 +164,14 @@ def _spread(values: Sequence[Any], count: int, name: str) -> list[Any]:
     return [values[int(pick)] for pick in generator(0, "tuning", name).permutation(picks)]
 
 
-def _edges(settings: pd.DataFrame) -> list[str]:
-    """For each of a method's settings, name its numbers that are the lowest or highest tried.
-
-    Nothing lies beyond a zero, so that is no edge.
-    """
-    numbers = settings.select_dtypes("number")
-    numbers = numbers.loc[:, numbers.nunique() > 1]
-    ends = {"lowest": numbers.min(), "highest": numbers.max()}
-    return [
-        ", ".join(
-            f"{end} {key}" for key in numbers for end in ends if 0 != row[key] == ends[end][key]
-        )
-        for _, row in numbers.iterrows()
-    ]
+def _edges(settings: pd.DataFrame) -> pd.Series:
+    """Name the numbers of each of a method's settings that are the lowest or highest tried."""
+    own = pd.DataFrame(list(settings["parameters"]), settings.index)
+    numbers = own.assign(model_error=settings["model_error"]).select_dtypes("number")
+    varied = numbers.loc[:, numbers.nunique() > 1]
+    lowest = varied.eq(varied.min()) & (varied != 0)  # Nothing lies below a zero.
+    at_edge = lowest.add_prefix("lowest ").join(varied.eq(varied.max()).add_prefix("highest "))
+    return pd.Series([", ".join(at_edge.columns[row]) for row in at_edge.to_numpy(bool)], own.index)
 
 
 def _listed(parameters: Mapping[str, Any]) -> str:

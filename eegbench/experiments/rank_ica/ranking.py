@@ -222,12 +222,13 @@ def _decided(
     """The board in its order, with `standing`, `recommended`, and what those rest on."""
     planted = board[PLANTED].notna().any()
     by = PLANTED if planted else PAPERS_MEASURE
-    rivals = board[board["complete"] & ~board["control"] & board[by].notna()]
+    ranked = board.index[board["complete"] & ~board["control"] & board[by].notna()]
+    board = board.assign(**{SHORTFALL: shortfalls(by_person[PLANTED][ranked])})
+    rivals = board.loc[ranked]
     table = by_person[by][board.index[~board["control"]]]
     found = standings(table, measures[by], list(rivals.index), MARGIN if planted else None)
     standing = found.loc[rivals.index, "standing"].replace(TIE, TIED)
     board = board.assign(standing=UNRANKED, recommended=False, planted_error=np.nan)
-    board[SHORTFALL] = np.nan
     if planted and len(rivals):
         leader = str(rivals[PLANTED].idxmax())
         board["planted_error"] = _errors(leader, recordings, plants)
@@ -236,8 +237,6 @@ def _decided(
         # A test across enough people has already allowed for the draw of the plants.
         enough = len(table) >= fewest_units(comb(table.shape[1], 2))
         behind = (standing == BEHIND) & (enough | (found.loc[rivals.index, "shortfall"] > chance))
-        board[SHORTFALL] = shortfalls(table[rivals.index])
-        rivals = board.loc[rivals.index]
         better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[SPHERING, PLANTED]) + 1e-6]
         board["recommended"] = board.index == (pick(better, recordings) if len(better) else None)
         standing[:] = np.select([board["recommended"][rivals.index], behind], [BEST, BEHIND], TIED)
@@ -310,8 +309,9 @@ def _pooled_record(
     rows = []
     for kind, group in recordings.groupby("kind", sort=False):
         rivals = _rivals(_board_of(list(group["recording"]), board, by_recording))
-        picked, found = pick(rivals.dropna(subset=PLANTED), group), rivals[RECOVERY]
-        rows.append((kind, len(group), picked, found.idxmax(), found.max() - found[picked]))
+        if len(scored := rivals.dropna(subset=PLANTED)):
+            picked, found = pick(scored, group), rivals[RECOVERY]
+            rows.append((kind, len(group), picked, found.idxmax(), found.max() - found[picked]))
     return pd.DataFrame(rows, columns=["kind", "subjects", "recommended", "best", "regret"])
 
 

@@ -46,8 +46,7 @@ _PLANTED_RULE = (
     "MIR is recommended; where ranks differ, so that MIR does not compare, speed decides. In a "
     "group, the RMS shortfall from each person's best score takes the score's place, and that "
     "margin is divided by the root of the number of people. A method is behind if its mean trails "
-    f"by more than {MARGIN} and by more than chance allows, "
-    "after correction for all pairs of methods."
+    f"by more than {MARGIN} and by more than chance allows among all pairs of methods."
 )
 _PAPERS_RULE = (
     "Methods are in order of the 2007 paper's measure, the count of near-dipolar components. One "
