@@ -179,13 +179,10 @@ def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
         )
     if ranking.origin == "simulated" and ranking.recordings["kind"].nunique() > 1:
         picks = in_prose(
-            f"{it.recommended} on {it.kind} ({it.regret:.2f})"
+            f"{it.recommended} on {it.kind} ({it.regret:.2f} maps)"
             for it in read_csv(ranking.folder / f"{POOLED}.csv").itertuples()
         )
-        yield (
-            "Pooled over each kind of subject, with the true maps that it finds fewer than that "
-            f"kind's best method, the recommendation is {picks}."
-        )
+        yield f"Pooled by kind of subject, the pick and what it lacks of the best: {picks}."
     if best["status"] == "not-converged":
         yield f"{best.name} stopped at its iteration cap at least once."
     if best["inferred"]:

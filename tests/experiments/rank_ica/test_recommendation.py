@@ -54,7 +54,7 @@ def test_the_record_holds_the_pooled_recommendation_of_each_kind(rank):
     assert pooled[["recommended", "regret"]].to_numpy().tolist() == [["sobi", 0], ["jade", 0]]
     caveats = " ".join(results.page.caveats)
     assert "No method suits everyone" in caveats
-    assert "sobi on rhythms (0.00) and jade on spikes (0.00)" in caveats
+    assert "sobi on rhythms (0.00 maps) and jade on spikes (0.00 maps)" in caveats
 
 
 def test_a_negligible_gain_yields_to_convergence_and_never_to_time():
