@@ -26,8 +26,8 @@ _MOST_MODEL = 0.5
 # Below the frequencies that a baseline shows, the power of EEG rises at most as 1/f to this.
 _STEEPEST = 1.5
 # All of these were set on averages of real EEG at random times.
-_FEWEST_DIMENSIONS = 3.0
-_DOF_PER_DIMENSION = 1.5
+_SLOW_HARMONICS = 6
+_DOF_PER_DIMENSION = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,28 +61,31 @@ def noise_from_trials(responses: Array, baselines: Array | None, dof: float | No
     baselines: (trial, sensor, time), each about its own mean; None not to whiten.
     dof: of the responses' scatter, if it is not their number less one.
     """
-    n_trials, n_sensors = responses.shape
+    n_trials = len(responses)
     pattern, shrinkage = None, None
     if baselines is not None:
         covariance = np.tensordot(baselines, baselines, ([0, 2], [0, 2]))
         shrinkage = _likeliest_shrinkage(covariance, np.atleast_2d(np.cov(responses.T)))
         pattern = _shrunk(covariance, shrinkage)
         responses = responses @ whitener(pattern)
-    scatter = np.atleast_2d(np.cov(responses.T))
-    variance = float(np.trace(scatter)) / n_sensors / n_trials
-    ratio, dimensions = np.mean(responses.mean(axis=0) ** 2) / variance, _dimensions(scatter)
-    p_value = _f_test(ratio, dimensions, dimensions * (dof or n_trials - 1))
+    variance = float(responses.var(axis=0, ddof=1).mean()) / n_trials
+    ratio = np.mean(responses.mean(axis=0) ** 2) / variance
+    p_value = _power_test(ratio, responses - responses.mean(axis=0), dof or n_trials - 1)
     return Noise(pattern, variance, shrinkage, float(ratio), p_value)
 
 
 def noise_from_average(
-    response: Array, baseline: Array, contrast: Array, gain: Array, *, whiten: bool
+    response: Array, epoch: Array, baseline: Array, contrast: Array, gain: Array, *, whiten: bool
 ) -> Noise:
     """From an average's own `baseline` (sensor, time), about its mean.
 
     One short stretch cannot test its own covariance: whitened by it, the baseline looks quieter
     than any other time. So level and test rest on a model of the background, which is independent
     activity at every source and some white noise.
+
+    The baseline's spectrum must be continued to lower frequencies, which overstates the noise of
+    filtered data. So the level is at most what the whole `epoch` (sensor, time) holds at those
+    frequencies. That includes any response, so the test does without it.
 
     response: (sensor,). gain: (sensor, source).
     contrast: the weight of each sample of the epoch in the response; the weights sum to zero.
@@ -91,10 +94,13 @@ def noise_from_average(
     model = _shrunk(brain, max(_likeliest_shrinkage(brain, baseline @ baseline.T), _LEAST_WHITE))
     weights = whitener(model)
     whitened = weights @ baseline
-    variance = _contrast_variance(whitened, contrast)
-    ratio = np.mean((weights @ response) ** 2) / variance
-    dimensions = max(_dimensions(whitened @ whitened.T), _FEWEST_DIMENSIONS)
-    p_value = _f_test(ratio, dimensions, _DOF_PER_DIMENSION * dimensions)
+    power, variance = np.mean((weights @ response) ** 2), _contrast_variance(whitened, contrast)
+    slow = dct(whitened)[:, 1 : 1 + _SLOW_HARMONICS]
+    dimensions = _dimensions(slow.T @ slow)
+    p_value = _f_test(power / variance, dimensions, _DOF_PER_DIMENSION * dimensions)
+    spectrum = np.mean(dct(weights @ epoch, norm="ortho") ** 2, axis=0)
+    variance = min(variance, float(spectrum @ dct(contrast, norm="ortho") ** 2))
+    ratio = power / variance
     if not whiten:
         return Noise(None, variance, None, float(ratio), p_value)
     shrinkage = min(baseline_pattern(baseline)[1], _MOST_MODEL)
@@ -146,6 +152,20 @@ def _contrast_variance(baseline: Array, contrast: Array) -> float:
     spectrum = powers[np.rint(at).clip(1, len(powers)).astype(int) - 1]
     spectrum *= np.minimum(at, 1) ** -np.clip(2 * slope, 0, _STEEPEST)
     return float(2 * spectrum @ np.abs(np.fft.rfft(contrast, length)[1:]) ** 2 / length)
+
+
+def _power_test(ratio: float, residuals: Array, dof: float) -> float:
+    """Box's F test, with a third moment (Pearson, 1959) for the long tail of one loud rhythm.
+
+    The noise's dimensions are counted from the products of different trials (Chen & Qin, 2010),
+    since a few trials, or one loud one, span fewer than it has. residuals: (trial, sensor).
+    """
+    powers, lengths = np.linalg.eigvalsh(residuals.T @ residuals), np.sum(residuals**2, axis=1)
+    second, third = np.sum(powers**2), np.sum(powers**3)
+    products = (second - np.sum(lengths**2)) / (1 - 1 / len(lengths))
+    dimensions = min(powers.sum() ** 2 / products, len(powers))
+    skewed = dimensions * second**4 / (third * powers.sum()) ** 2
+    return _f_test(max(1 + (ratio - 1) * np.sqrt(dimensions / skewed), 0), skewed, skewed * dof)
 
 
 def _f_test(ratio: float, dimensions: float, dof: float) -> float:

@@ -32,8 +32,8 @@ _CANCELLED = 0.05
 # Where it cannot be measured, the rehearsal takes the noise to have this share of the power.
 _ASSUMED_NOISE = 0.1
 # A search over time counts as this many tests for each maximum of the power, since a maximum is
-# higher than a sample picked beforehand.
-_TESTS_PER_MAXIMUM = 3
+# higher than a sample picked beforehand. Rice's formula gives 4 to 5 for a single rhythm.
+_TESTS_PER_MAXIMUM = 5
 
 
 @dataclass(frozen=True)
@@ -157,8 +157,8 @@ def response_of(
         noise = noise_from_trials(seen.T, baselines if whiten and has_baseline else None, dof)
     elif has_baseline and baselines.shape[2] >= FEWEST_BASELINE_SAMPLES:
         contrast = weights - weights.sum() * trials.baseline / trials.baseline.sum()
-        baseline = baselines.mean(axis=0)
-        noise = noise_from_average(average, baseline, contrast, sensors.gain, whiten=whiten)
+        epoch, baseline = sensors.matrix @ trials.data.mean(axis=0), baselines.mean(axis=0)
+        noise = noise_from_average(average, epoch, baseline, contrast, sensors.gain, whiten=whiten)
     if covariance is not None:
         own = sensors.matrix @ covariance @ sensors.matrix.T
         noise = noise_from_covariance(average, own, noise, trials.n_averaged)
