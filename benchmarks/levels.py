@@ -2,7 +2,8 @@
 
 The background is real EEG at random times: the tutorial, and the `motor` and `rest` recordings in
 `samples/` beside the data folder. People are the `n400` averages there. For one group their
-conditions are swapped at random, and for two they are dealt out at random.
+conditions are swapped at random, and for two they are dealt out at random. The radius of a
+location is measured by `locations.py`.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,11 +14,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Row
+from benchmarks.levels_scores import score_levels
 from eegbench.core.folders import data_folder
 from eegbench.core.records import Array
 from eegbench.core.schema import validate
 from eegbench.engine.run import Run
 from eegbench.experiments.evoked.conditions import (
+    Difference,
     EvokedData,
     difference,
     read_trials,
@@ -42,6 +45,7 @@ HEAD = {"spacing_mm": 20}
 LATENCY, WINDOW = (0.3, 0.3), (0.1, 0.5)
 _STARTS = 400
 
+Span = tuple[float, float] | None
 Draw = Callable[[np.random.Generator], Trials]
 
 
@@ -60,7 +64,13 @@ class Background:
         return replace(stock, data=data, numbers=np.arange(1, n + 1), n_averaged=n)
 
     def trials(self, n: int, rng: np.random.Generator) -> Trials:
-        return without_outliers(self.draw(n, rng), 5, None) if n < 50 else self.draw(n, rng)
+        return without_outliers(self.draw(n, rng), 5, None)
+
+    def average(self, n: int, rng: np.random.Generator) -> Trials:
+        return averaged(self.draw(n, rng))
+
+    def taken_for(self, *, people: bool) -> "Background":
+        return replace(self, subject=replace(self.subject, is_group=people))
 
     def contrast(self, sizes: tuple[int, int], scale: float, rng: np.random.Generator) -> Trials:
         return difference(self.draw(sizes[0], rng, scale), self.draw(sizes[1], rng), "a-b")
@@ -82,7 +92,9 @@ def background(run: Run, path: Path, **settings: object) -> Background:
     loaded = load(find_recordings([path])[0], config, eyes=False)
     starts = np.linspace(loaded.sfreq, loaded.data.shape[1] - 2 * loaded.sfreq, _STARTS).round()
     marked = replace(loaded, markers=tuple(Marker("any", float(start)) for start in starts))
-    subject = subject_of("", cut_conditions(marked, config, {"": ()}, None, config.baseline), config)
+    subject = subject_of(
+        "", cut_conditions(marked, config, {"": ()}, None, config.baseline), config
+    )
     return Background(subject, filter_of(run, subject))
 
 
@@ -99,7 +111,7 @@ def people(run: Run, folder: Path, **settings: object) -> Background:
 
 
 def rejections(
-    source: Background, draw: Draw, span_s: tuple[float, float] | None, cases: int, seed: int
+    source: Background, draw: Draw, span_s: Span, cases: int, seed: int
 ) -> dict[str, float]:
     """The percentage of null cases that each test rejects, and the median power over noise."""
     subject, operator, rows = source.subject, source.currents.matrix, []
@@ -129,8 +141,9 @@ def band_coverage(source: Background, draw: Draw, size: float, cases: int, seed:
     at = np.abs(stock.times_s - 0.45).argmin()
 
     def courses(trials: Trials, shift: Array) -> Array:
-        parts = {"parts": tuple(it[..., [at]] for it in trials.parts)} if hasattr(trials, "parts") else {}
-        one = replace(trials, data=trials.data[..., [at]] + shift, times_s=np.zeros(1), **parts)
+        one = replace(trials, data=trials.data[..., [at]] + shift, times_s=np.zeros(1))
+        if isinstance(one, Difference):
+            one = replace(one, parts=tuple(part[..., [at]] for part in one.parts))
         return region_courses(one, source.currents, 0)[["value", "low", "high"]].to_numpy().T
 
     response = stock.data[..., [at]].mean(axis=0)
@@ -141,7 +154,7 @@ def band_coverage(source: Background, draw: Draw, size: float, cases: int, seed:
     return float(100 * np.mean(covered))
 
 
-def situations(run: Run, samples: Path) -> Iterator[tuple[str, Background, Draw, tuple | None]]:
+def situations(run: Run, samples: Path) -> Iterator[tuple[str, Background, Draw, Span]]:
     tutorial = data_folder() / "eeglab" / "eeglab_data.set"
     times = {"at 300 ms": LATENCY, "100 to 500 ms": WINDOW, "no time": None}
     paths = {
@@ -153,12 +166,7 @@ def situations(run: Run, samples: Path) -> Iterator[tuple[str, Background, Draw,
         source = background(run, path)
         for when, span in times.items():
             yield f"{name}, 30 trials, {when}", source, partial(source.trials, 30), span
-            yield (
-                f"{name}, their average, {when}",
-                source,
-                lambda rng, source=source: averaged(source.draw(30, rng)),
-                span,
-            )
+            yield f"{name}, their average, {when}", source, partial(source.average, 30), span
     source = background(run, tutorial)
     for scale in (1, 3):
         draw = partial(source.contrast, (10, 190), scale)
@@ -166,12 +174,13 @@ def situations(run: Run, samples: Path) -> Iterator[tuple[str, Background, Draw,
     bare = background(run, tutorial, highpass=1, baseline=None)
     for when, span in times.items():
         yield f"tutorial at 1 Hz, no baseline, {when}", bare, partial(bare.trials, 30), span
-    as_people = replace(bare, subject=replace(bare.subject, is_group=True))
+    as_people = bare.taken_for(people=True)
     yield "the same as 12 people, 100 to 500 ms", as_people, partial(bare.draw, 12), WINDOW
 
     source = people(run, samples / "n400", contrast=["Violation", "Control"])
     for when, span in times.items():
-        yield f"n400, one average, {when}", replace(source, subject=replace(source.subject, is_group=False)), lambda rng, source=source: averaged(source.draw(26, rng)), span
+        alone = source.taken_for(people=False)
+        yield f"n400, the average of 5, {when}", alone, partial(source.average, 5), span
     for n in (2, 3, 6, 10, 30):
         yield f"n400, {n} people, 100 to 500 ms", source, partial(source.draw, n), WINDOW
     for n in (8, 26):
@@ -189,26 +198,24 @@ def situations(run: Run, samples: Path) -> Iterator[tuple[str, Background, Draw,
         yield what, source, partial(source.groups, sizes, scale), times[when]
 
 
-def evoked_levels(cases: int = 400, seed: int = 0, only: str = "") -> Iterator[Row]:
+def evoked_levels(cases: int = 400, seed: int = 0) -> Iterator[Row]:
     samples = data_folder().parent / "samples"
     with Run(jobs=1) as run:
         for what, source, draw, span_s in situations(run, samples):
-            if only in what:
-                found = rejections(source, draw, span_s, cases, seed)
-                note = f"median power over noise {found.pop('power'):.2f}"
-                for test, level in found.items():
-                    yield Row(f"{what}: {test}", level, unit="%", at_most=7.5, note=note * (test == "map"))
+            found = rejections(source, draw, span_s, cases, seed)
+            notes = {"map": f"median power over noise {found.pop('power'):.2f}"}
+            for test, level in found.items():
+                note = notes.get(test, "")
+                yield Row(f"{what}: {test}", level, unit="%", at_most=7.5, note=note)
         source = people(run, samples / "n400", contrast=["Violation", "Control"])
     draws = {f"{n} people": partial(source.draw, n) for n in (2, 3, 6, 10, 30)}
     draws["6 against 20 people"] = partial(source.groups, (6, 20), 3)
     for whom, draw in draws.items():
         for size in (0, 1, 10):
-            if only in (what := f"regions' bands, {whom}, {size} times the N400"):
-                yield Row(what, band_coverage(source, draw, size, cases, seed), unit="%", at_least=92)
+            what = f"regions' bands, {whom}, {size} times the N400"
+            yield Row(what, band_coverage(source, draw, size, cases, seed), unit="%", at_least=92)
 
 
 def measure() -> Iterator[Row]:
-    from benchmarks.levels_scores import score_levels
-
     yield from evoked_levels()
     yield from score_levels()

@@ -162,8 +162,8 @@ def _power_test(ratio: float, residuals: Array, dof: float) -> float:
     """
     powers, lengths = np.linalg.eigvalsh(residuals.T @ residuals), np.sum(residuals**2, axis=1)
     second, third = np.sum(powers**2), np.sum(powers**3)
-    products = (second - np.sum(lengths**2)) / (1 - 1 / len(lengths))
-    dimensions = min(powers.sum() ** 2 / products, len(powers))
+    own = np.sum(lengths**2)
+    dimensions = min((lengths.sum() ** 2 - own) / (second - own), len(powers))
     skewed = dimensions * second**4 / (third * powers.sum()) ** 2
     return _f_test(max(1 + (ratio - 1) * np.sqrt(dimensions / skewed), 0), skewed, skewed * dof)
 

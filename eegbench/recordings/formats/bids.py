@@ -192,7 +192,9 @@ def _apply_events(contents: Contents, path: Path, log: NoteLog) -> None:
             for it in re.split(r"\s*[,;]\s*", row.get("channel", ""))
             if it in contents.layout.names
         )
-        markers.append(Marker(name, onset * contents.sfreq, duration * contents.sfreq, on))
+        fields = tuple(it for it in row.items() if it[0] not in ("onset", "duration"))
+        start, length = onset * contents.sfreq, duration * contents.sfreq
+        markers.append(Marker(name, start, length, on, fields=fields))
     if markers:
         # The table stands for the file's events. Bad spans that only the file has still hold.
         in_table = {(bad_tag(it.name), round(it.start)) for it in markers}
