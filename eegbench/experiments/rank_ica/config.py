@@ -45,6 +45,7 @@ _TAGS = {
     "rank": "rank{}",
     "minutes": "{:g}min",
 }
+_WITHOUT_RANKING = {"rounds": 0, "repeats": 1, "held_out": False}
 # These name other things in decompositions.h5 and amari.csv.
 _RESERVED_LABELS = ("channels", "method")
 
@@ -167,7 +168,8 @@ class RankConfig(Preparation, RunConfig):
     export: bool = False
     """Write each method's decomposition for MNE and EEGLAB."""
     remove: Annotated[Several[Artefact], BeforeValidator(_label_list)] = ()
-    """Export, and also write each recording less these artefacts."""
+    """Export, and also write each recording less these artefacts. With one method there is nothing
+    to rank, so `rounds`, `repeats` and `held_out` then default to 0, 1 and false."""
 
     @property
     def origin(self) -> Origin:
@@ -177,6 +179,19 @@ class RankConfig(Preparation, RunConfig):
     def common_steps(self) -> Steps:
         """What prepares the signal on which all are scored. Simulated subjects need nothing."""
         return self.steps if self.recordings else Steps(highpass=0)
+
+    @model_validator(mode="after")
+    def _one_fit_is_enough_to_clean(self) -> Self:
+        swept = any(values for _, values in self.sweep)
+        if (
+            self.recordings
+            and self.remove
+            and len(self.methods) == 1
+            and not (swept or self.unmixing)
+        ):
+            for key in _WITHOUT_RANKING.keys() - self.model_fields_set:
+                object.__setattr__(self, key, _WITHOUT_RANKING[key])
+        return self
 
     @model_validator(mode="after")
     def _every_key_applies(self) -> Self:

@@ -22,6 +22,7 @@ from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica.config import Group, RankConfig
 from eegbench.heads.dipoles import SCALP_MM
 from eegbench.ica.labels import steps_for_labels
+from eegbench.ica.mains import remove_mains
 from eegbench.ica.measures.described import Described
 from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.formats.files import files_of
@@ -160,6 +161,8 @@ def _recorded(
         runs = {
             file: replace(it, data=np.empty((0, 0))) for file, it in runs.items()
         }  # For memory.
+        if "line" in config.remove and len(set(config.remove)) > 1:  # Hum would spoil the fit.
+            remove_mains(loaded.data, loaded.segments, loaded.sfreq)
         prepared = for_labels = _prepared(run, loaded, config.steps)
         if (band := steps_for_labels(config.steps)) != config.steps:
             for_labels = _prepared(run, loaded, band)

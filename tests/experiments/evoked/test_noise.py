@@ -57,7 +57,7 @@ def test_trials_give_the_noise_of_the_average_at_any_window_and_spectrum(span, p
 def test_an_average_alone_gives_its_noise_roughly_and_without_false_alarms(span, pole):
     ratios, p_values = null_runs(span, pole, 100, 1, averaged=True)
     # Drift that is slower than the baseline is long cannot be seen in it in full.
-    assert 0.15 < ratios.mean() < (2.5 if pole > 0.9 else 1.2)
+    assert 0.8 < ratios.mean() < (2.5 if pole > 0.9 else 1.4)
     assert np.mean(p_values < 0.05) < 0.08
 
 
