@@ -1,7 +1,6 @@
 """`rank-ica --remove` beside MNE's extended Infomax with mne-icalabel, and on the motor runs.
 
-The recordings, donors and seeds here took no part in choosing the rule of removal. Of the motor
-runs, R03 and R04 did.
+The rule of removal was chosen on other recordings, donors and seeds, and on motor runs R03 and R04.
 """
 
 import os
@@ -13,14 +12,14 @@ from tempfile import TemporaryDirectory
 
 import mne
 import numpy as np
-from scipy.signal import find_peaks, spectrogram, welch
+from scipy.signal import welch
 
 from benchmarks.artefacts import KINDS, SAMPLES, SFREQ, artefact, clean_eeg
 from benchmarks.harness import Row, cpu_seconds
 from benchmarks.mne_cleaning import theirs
 from eegbench.core.records import Array, Recording
 from eegbench.core.registry import decompositions
-from eegbench.ica.artefacts import choose
+from eegbench.ica.artefacts import choose, heartbeats
 from eegbench.ica.cleaning import clean
 from eegbench.ica.exchange.cleaned import write_cleaned
 from eegbench.ica.labels import label_components
@@ -31,7 +30,7 @@ from eegbench.recordings.preprocess import preprocess
 from eegbench.recordings.records import RecordingFile
 from eegbench.recordings.settings import Preparation
 
-_CASES = (("Subject02", 7), ("Subject03", 11), ("closed", 7))
+_CASES = (("Subject02", 11), ("Subject03", 7), ("closed", 11))
 _REMOVED = ("eye", "muscle", "heart", "line")
 _PEER = "MNE and mne-icalabel"
 
@@ -47,7 +46,7 @@ def _added_artefacts() -> Iterator[Row]:
     seconds = []
     for kinds in [*zip(KINDS), KINDS]:
         errors = []
-        for seed, (name, donor) in enumerate(_CASES, start=100):
+        for seed, (name, donor) in enumerate(_CASES, start=200):
             raw, rng = clean_eeg(name), np.random.default_rng(seed)
             truth, added = raw.get_data(), sum(artefact(it, donor, raw, rng) for it in kinds)
             with TemporaryDirectory() as folder:
@@ -87,22 +86,21 @@ def ours(path: Path) -> Array:
 
 
 def _motor_runs() -> Iterator[Row]:
-    """Heartbeats have power at 8 to 13 Hz too, so the rhythm is also measured between them."""
+    """Heartbeats have power at 8 to 13 Hz too, so the rhythm is also measured without them."""
     for number in (3, 4, 7, 11):
         path = SAMPLES / "motor" / f"S001R{number:02}.edf"
         raw = mne.io.read_raw_edf(path)
         both = np.array([raw.get_data(), ours(path)])[..., :-SFREQ]
         central = both[:, [raw.ch_names.index(it) for it in ("C3..", "C4..")]]
-        hertz, density = welch(central, SFREQ, nperseg=2 * SFREQ)
-        whole = density[..., (hertz >= 8) & (hertz <= 13)].sum(axis=-1)
-
-        # The heartbeat reaches all channels alike through the reference, most clearly at the back.
-        sharp = np.abs(mne.filter.filter_data(both[0, -18:].mean(axis=0), SFREQ, 12, 40))
-        beats = find_peaks(sharp, distance=0.6 * SFREQ)[0] / SFREQ
-        hertz, times, density = spectrogram(central, SFREQ, "hann", SFREQ // 2, SFREQ // 2 - 4)
-        apart = np.abs(times[:, None] - beats).min(axis=1) > 0.3
-        between = density[..., apart][:, :, (hertz >= 8) & (hertz <= 13)].sum(axis=(2, 3))
-        for what, power in (("power at 8 to 13 Hz", whole), ("the same between beats", between)):
+        # No ICA here: the beats are timed at the back of the head, and each channel's mean one goes.
+        beats = heartbeats(both[0, -18:].mean(axis=0), SFREQ)[1:-1]
+        around, beatless = beats[:, None] + np.arange(-32, 64), central.copy()
+        mean = central[..., around].mean(axis=-2)
+        for samples in around:
+            beatless[..., samples] -= mean - np.linspace(mean[..., 0], mean[..., -1], 96, axis=-1)
+        for what, data in (("8 to 13 Hz", central), ("the same without heartbeats", beatless)):
+            hertz, density = welch(data, SFREQ, nperseg=2 * SFREQ)
+            power = density[..., (hertz >= 8) & (hertz <= 13)].sum(axis=-1)
             kept = 100 * power[1] / power[0]
             note = f"C3 {kept[0]:.1f}%, C4 {kept[1]:.1f}%"
             yield Row(f"R{number:02}, {what}", kept.min(), unit="% kept", at_least=95, note=note)

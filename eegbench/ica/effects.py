@@ -58,9 +58,12 @@ def effects(
         row[f"heart_{when}_uv"] = max(beat, default=np.nan)
         row[f"line_{when}_uv"] = line_power(data, segments, sfreq, lines) ** 0.5
 
-    beating = np.isin(samples, around).any(axis=1)
-    troubled = rankdata(courses[0], axis=1).max(axis=0) + len(samples) * beating
-    quiet = troubled <= np.quantile(troubled, _QUIET_SHARE)
+    # The taper hides a beat near a window's edge.
+    edge = samples.shape[1] // 4
+    between = ~np.isin(samples[:, edge : -edge or None], around).any(axis=1)
+    between |= between.mean() < 0.1
+    troubled = rankdata(courses[0], axis=1).max(axis=0)
+    quiet = between & (troubled <= np.quantile(troubled[between], _QUIET_SHARE))
     was, now, lost = (it[..., quiet].mean(axis=2) for it in (before, after, change))
     return row | {
         "line_left_percent": 100 * (row["line_after_uv"] / (row["line_before_uv"] or np.nan)) ** 2,

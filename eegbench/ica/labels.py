@@ -36,7 +36,7 @@ _FOREHEAD = 0.75
 _BLINK_SIZE, _SWING = 4.0, 3.0
 # The density from 20 to 45 Hz over that from 2 to 12 Hz. The brain's is far below 1.
 _RISING = 2.0
-_SURELY_BRAIN = 0.9
+_SURELY_BRAIN = 0.99
 _COURSE_SECONDS, _COURSE_POINTS = 6.0, 400
 
 

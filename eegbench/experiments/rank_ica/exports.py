@@ -95,8 +95,8 @@ def _clean(
     if harmful:
         raise InputError(
             f"No cleaned file was written: removing {row['removed']} would change {lost:.0f}% of "
-            "the EEG's power where there is no artefact. Remove fewer kinds, or choose another "
-            "--method, such as infomax."
+            "the EEG's power where there is no artefact. Remove fewer kinds, or try another "
+            "--method or a lower --rank."
         )
     comments = f"Cleaned by eegbench with {method}. Removed: {row['removed'] or 'nothing'}."
     log.notes += write_cleaned(

@@ -109,10 +109,10 @@ _MOST_UNFOLDED = 5
 
 def page(config: RankConfig, folder: Path) -> Page:
     ranking = read_ranking(folder)
-    # A paper's own sections show these figures.
+    # A paper's own sections show these figures, and a cleaning by one method compares nothing.
     overview = (
         []
-        if config.paper
+        if config.paper or (config.remove and len(ranking.board) <= 2)
         else [
             *figures.dipolarity_against_independence(ranking, "dipolarity-and-independence"),
             *figures.cumulative_dipolarity(ranking, "residual-variance"),
