@@ -92,7 +92,7 @@ def _motor_runs() -> Iterator[Row]:
         raw = mne.io.read_raw_edf(path)
         both = np.array([raw.get_data(), ours(path)])[..., :-SFREQ]
         central = both[:, [raw.ch_names.index(it) for it in ("C3..", "C4..")]]
-        # No ICA here: the beats are timed at the back of the head, and each channel's mean one goes.
+        # Without ICA: beats are timed at the back of the head, and each channel's mean one goes.
         beats = heartbeats(both[0, -18:].mean(axis=0), SFREQ)[1:-1]
         around, beatless = beats[:, None] + np.arange(-32, 64), central.copy()
         mean = central[..., around].mean(axis=-2)
