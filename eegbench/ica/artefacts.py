@@ -9,9 +9,8 @@ from scipy.signal import find_peaks, istft, stft
 from eegbench.core.records import Array
 from eegbench.ica.labels import SURE
 
-# Where an artefact may be steady, and the component goes whole: gaze and drift, and tense muscle.
-_WHOLE_HZ = {"eye": (0, 1), "muscle": (15, np.inf)}
-_WINDOW_SECONDS = 0.5
+_WINDOW_SECONDS, _DRIFT_SECONDS = 0.5, 0.15
+_MUSCLE_HZ = 15
 # The brain's part is taken to reach this many times a component's power in its quiet moments.
 _QUIET_QUANTILE, _BACKGROUND = 0.3, 6.0
 # A heartbeat reaches from this long before its R wave to this long after it.
@@ -39,14 +38,17 @@ def artefact_in(source: Array, kind: str, pieces: Array, sfreq: float) -> Array:
     samples = np.concatenate([np.pad(np.arange(*it), length, "reflect") for it in pieces])
     inside = np.concatenate([np.pad(np.ones(b - a, bool), length) for a, b in pieces])
     course = source[samples] - np.median(source[samples])
-    if kind in _WHOLE_HZ:
+    if kind in ("eye", "muscle"):
+        # Left in, an amplifier's drift would leak into the lowest frequencies of every window.
+        slow = gaussian_filter1d(course, _DRIFT_SECONDS * sfreq)
         framing = {"nperseg": length, "noverlap": 3 * length // 4}
-        hertz, _, spectra = stft(course, sfreq, detrend=False, **framing)
+        hertz, _, spectra = stft(course - slow, sfreq, **framing)
         power = uniform_filter(np.abs(spectra) ** 2, 3).clip(1e-100)
         gain = 1 - _BACKGROUND * np.quantile(power, _QUIET_QUANTILE, axis=1)[:, None] / power
-        low, high = _WHOLE_HZ[kind]
-        gain[(low <= hertz) & (hertz <= high)] = 1
+        # Gaze and a tense muscle are steady, so no background shows below them: they go whole.
+        gain[hertz >= _MUSCLE_HZ if kind == "muscle" else []] = 1
         course = istft(spectra * gain.clip(0), sfreq, **framing)[1][: len(course)]
+        course += slow * (kind == "eye")
     elif kind == "heart":
         beats = heartbeats(course, sfreq)
         beats, course, whole = beats[inside[beats]], np.zeros_like(course), course

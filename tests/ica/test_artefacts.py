@@ -71,6 +71,15 @@ def test_the_rhythm_within_an_artefacts_component_stays(kind):
     assert error.var() < 0.25 * rhythm.var()
 
 
+def test_an_amplifiers_drift_does_not_change_what_else_goes():
+    times = np.arange(12_000) / 200
+    source = background(200)[0] + 300 * np.exp(-(((times % 5 - 2) / 0.1) ** 2))
+    plain, drifting = (
+        artefact_in(source + it * times, "eye", np.array([[0, 12_000]]), 200) for it in (0, 100)
+    )
+    assert (drifting - plain - 100 * times)[400:-400].std() < 0.5
+
+
 def test_only_good_evidence_removes_a_component():
     labels = {
         "label": np.array(["eye", "eye", "eye", "line", "muscle", "brain"]),
