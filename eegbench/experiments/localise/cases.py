@@ -22,6 +22,7 @@ from eegbench.experiments.localise.config import Design, RandomSources, level_na
 from eegbench.experiments.localise.simulation import Data, Simulation, Truth
 from eegbench.heads.grid import depth_gauge, displaced
 from eegbench.heads.head import Head
+from eegbench.inverse.methods.patches import spread_order
 from eegbench.inverse.source_maps import root_mean_square
 from eegbench.simulation import wrong_heads
 from eegbench.simulation.courses import source_courses
@@ -32,7 +33,6 @@ from eegbench.simulation.patches import (
     Simulator,
     random_centres,
     region_centres,
-    spread_order,
 )
 
 PAPER_CHANNELS = tuple("Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2".split())  # noqa: SIM905
@@ -192,7 +192,7 @@ def _simulate(
     cases, time = list(_draw(design, head, real, seed)), design.time
     table = pd.DataFrame([case.row for case in cases])
     counts = np.array([[case.n_channels] for case in cases])
-    used = np.argsort(spread_order(head.cap.positions_mm)) < counts
+    used = np.argsort(spread_order(head.cap.positions_mm, len(head.cap.names))) < counts
     nearest = None if real is head else KDTree(head.grid.points_mm).query(real.grid.points_mm)[1]
     true, on_grid = _sources(simulator, cases, real), _sources(simulator, cases, head, nearest)
     if not np.array_equal(true.sources[0], true.sources[0]):

@@ -14,6 +14,7 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods import separation
 from eegbench.inverse.methods.blocks import (
+    fields_at,
     grams,
     no_sources,
     point_blocks,
@@ -23,9 +24,11 @@ from eegbench.inverse.methods.blocks import (
     with_hidden,
 )
 from eegbench.inverse.methods.kernels import eloreta_kernel
+from eegbench.inverse.methods.patches import diffusion_step
 from eegbench.inverse.methods.signals import Signal, signal_of
 from eegbench.inverse.methods.sparse_bayes import source_covariance
 from eegbench.inverse.methods.weighted_net import WeightedNet
+from eegbench.inverse.penalised.operators import pieces
 from eegbench.inverse.solvers.solution import Solution
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -44,6 +47,10 @@ _ODDS = np.logspace(0, -5, 11)
 # The prior density of a map's log volume falls as the volume to this power.
 _PARSIMONY = 1 / 8
 _ROUNDING = 1e-12
+# The refit spreads the map by so many steps, in full once the noise has this part of the power.
+_SPREAD_STEPS, _SPREAD_NOISE = 2, 0.03
+# The prior variance of a patch's own factor, relative to the common one, if it is the only patch.
+_OWN_FACTOR = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +88,15 @@ def enet_auto(
     share: Fraction | None = None,
     threshold: Fraction | None = None,
     model_error: Fraction | None = None,
+    refit: bool = True,
 ) -> Estimate:
     """Our own: a group elastic net without depth bias, whose share is chosen from the data.
 
     `share` is the l1 term's part of lambda; give it to skip the choice. `threshold` is the l1
     weight as a fraction of the one that silences every point: 0.3 for an instant, where noisy data
     raise it, and 0.8 over time, where each source gets a net of its own. `model_error` replaces the
-    experiment's in an instant's choice of the share.
+    experiment's in an instant's choice of the share. `refit` gives an instant's patches back the
+    current that the penalty took.
     """
     signal = signal_of(problem)
     if signal is None:
@@ -123,8 +132,11 @@ def enet_auto(
 
     chosen = solve(data)
     solutions = [chosen] if problem.data.shape[1] == 1 else [solve(v) for v in problem.data.T]
+    maps = [basis.sources(solution.coefficients) for solution in solutions]
+    if refit:
+        maps = [_refitted(*each, signal) for each in zip(maps, problem.data.T, strict=True)]
     return Estimate(
-        np.column_stack([basis.sources(s.coefficients).ravel() for s in solutions]),
+        np.column_stack([each.ravel() for each in maps]),
         lam=threshold * (1 + odds),
         weights=(2 * cutoff, threshold * odds),
         df=float(chosen.df),
@@ -154,6 +166,33 @@ def adapted_basis(signal: Signal, model_error: float) -> Basis:
     # The whitener's columns are orthogonal, so the whitened noise is independent across them.
     spreads = transformed(atoms**2, noise * signal.power / (variances + white))
     return Basis(float(np.sqrt(np.median(spreads))), whitener, atoms, weights, currents)
+
+
+def _refitted(currents: Array, data: Array, signal: Signal) -> Array:
+    """The net's `currents` (n_points, n_orient), spread a little and scaled to fit one column.
+
+    Which of a patch's few points is highest turns on the noise, and its centre does not. So the
+    currents diffuse, the further the noisier the data. Each connected patch then gets a factor of
+    its own, drawn towards the one that fits the whole map, lest a ghost be blown up.
+    """
+    problem, noise = signal.problem, signal.noise_fraction()
+    step = diffusion_step(problem)
+    for _ in range(_SPREAD_STEPS):
+        currents = currents + min(noise / _SPREAD_NOISE, 1) * (step.T @ currents - currents)
+    is_active = currents.any(axis=1)
+    if not len(active := np.flatnonzero(is_active)):
+        return currents
+    inside = problem.neighbours[is_active[problem.neighbours].all(axis=1)]
+    labels = pieces(np.searchsorted(active, inside), len(active))
+    fields = np.zeros((labels.max() + 1, len(data)))
+    np.add.at(fields, labels, np.einsum("spo,po->ps", fields_at(active, problem), currents[active]))
+    whole, lengths = fields.sum(axis=0), np.linalg.norm(fields, axis=1)
+    common = whole @ data / (whole @ whole)
+    weighted = _OWN_FACTOR * common**2 * lengths.sum() * reciprocal(lengths)[:, None] * fields
+    covariance = fields.T @ weighted + noise * signal.power * np.eye(len(data))
+    factors = common + weighted @ np.linalg.solve(covariance, data - common * whole)
+    currents[active] *= np.maximum(factors, 0)[labels, None]
+    return currents
 
 
 def _posterior_odds(maps: list[Array], misfits: Array, n_residuals: int) -> float:

@@ -1,22 +1,19 @@
 """Recursive subspace scans: RAP-MUSIC for dipoles, and FLEX-MUSIC for patches."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods.blocks import flat, no_sources, point_blocks, with_courses
-from eegbench.inverse.methods.patches import patch_dictionary
+from eegbench.inverse.methods.patches import Order, doubling_orders, patch_dictionary
 from eegbench.inverse.methods.scans import Candidate, Scan
-from eegbench.inverse.methods.signals import Signal, signal_of
+from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, signal_of
 
 Count = Annotated[int, Field(ge=1, le=50)]
-
-_COUNTS = {"n_sources": (None, 2, 3, 5)}
 
 
 @inverse_method(
@@ -26,18 +23,25 @@ _COUNTS = {"n_sources": (None, 2, 3, 5)}
     inferred="Unless it is given, the number of sources is that of the data's principal components "
     "above the noise.",
     temporal=True,
-    tuning=_COUNTS,
+    tuning=MARGINS,
 )
-def rap_music(problem: Problem, rng: Generator, *, n_sources: Count | None = None) -> Estimate:
+def rap_music(
+    problem: Problem,
+    rng: Generator,
+    *,
+    n_sources: Count | None = None,
+    margin: PositiveFloat = MARGIN,
+) -> Estimate:
     """RAP-MUSIC: dipoles whose fields lie in the signal's subspace (Mosher and Leahy, 1999).
 
-    Each is projected out before the next is sought, and their courses are fitted together.
+    Each is projected out before the next is sought, and their courses are fitted together. Without
+    `n_sources`, a component counts if it exceeds `margin` times the noise's strongest.
     """
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
     blocks = point_blocks(problem.gain, problem.n_orient)
-    points, directions = _scan(blocks, signal, n_sources)
+    points, directions = _scan(blocks, signal, n_sources or signal.n_components(margin))
     patterns = np.zeros((*blocks.shape[:2], len(points)))
     patterns[points, :, np.arange(len(points))] = directions
     return Estimate(with_courses(flat(patterns), problem), df=float(len(points)))
@@ -51,34 +55,35 @@ def rap_music(problem: Problem, rng: Generator, *, n_sources: Count | None = Non
     inferred="The paper could not be read. The diffusion step, the doubling of its orders, one "
     "direction for a whole patch, the number of sources and the least-squares fit are ours.",
     temporal=True,
-    tuning=_COUNTS,
+    tuning={**MARGINS, "min_order": (0, 1, 2, 4), "max_order": (4, 8, 16, 32)},
 )
 def flex_music(
     problem: Problem,
     rng: Generator,
     *,
     n_sources: Count | None = None,
-    max_order: Annotated[int, Field(ge=0, le=256)] = 16,
+    margin: PositiveFloat = MARGIN,
+    min_order: Order = 0,
+    max_order: Order = 16,
 ) -> Estimate:
     """FLEX-MUSIC: RAP-MUSIC over patches of several extents at every point (Hecker et al., 2023).
 
-    A patch is a point after 0, 1, 2, 4, ... and at most `max_order` steps of diffusion to its
-    neighbours.
+    A patch is a point after 0, 1, 2, 4, ... steps of diffusion to its neighbours, from
+    `min_order` to `max_order`.
     """
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
-    orders: Sequence[int] = [0, *(2**power for power in range(max_order.bit_length()))]
-    dictionary = patch_dictionary(problem, orders)
-    found, directions = _scan(dictionary.fields, signal, n_sources)
+    dictionary = patch_dictionary(problem, doubling_orders(min_order, max_order))
+    found, directions = _scan(dictionary.fields, signal, n_sources or signal.n_components(margin))
     shapes = dictionary.currents(found, np.eye(len(found)))
     patterns = flat(shapes[:, None, :] * directions.T)
     return Estimate(with_courses(patterns, problem), df=float(len(found)))
 
 
-def _scan(blocks: Array, signal: Signal, n_sources: int | None) -> tuple[Array, Array]:
+def _scan(blocks: Array, signal: Signal, n_sources: int) -> tuple[Array, Array]:
     """The blocks that correlate best with the signal's subspace, and a direction for each."""
-    maps = signal.maps[:, : n_sources or signal.n_components()]
+    maps = signal.maps[:, :n_sources]
     scan = Scan(blocks, maps / np.linalg.norm(maps, axis=0), signal.problem)
     found: list[Candidate] = []
     for _ in range(maps.shape[1]):

@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
+from eegbench.core.errors import InputError
+from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import point_blocks
+
+Order = Annotated[int, Field(ge=0, le=256)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +41,39 @@ class Dictionary:
         return currents
 
 
-def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
+@memoised
+def spread_order(points_mm: Array, count: int) -> Array:
+    """`count` of the points from the top one on, each as far as possible from those before it.
+
+    So the first k cover the head evenly, and a smaller set is part of every larger one.
+    """
+    order, gaps = [int(np.argmax(points_mm[:, 2]))], np.full(len(points_mm), np.inf)
+    while len(order) < min(count, len(points_mm)):
+        gaps = np.minimum(gaps, cdist(points_mm[order[-1:]], points_mm)[0].round(6))
+        gaps[order[-1]] = -1.0
+        order.append(int(np.argmax(gaps)))
+    return np.array(order)
+
+
+def doubling_orders(lowest: int, highest: int) -> list[int]:
+    """`lowest`, and the powers of two above it up to `highest`."""
+    if lowest > highest:
+        raise InputError(f"min_order ({lowest}) must not exceed max_order ({highest}).")
+    return [lowest, *(2**power for power in range(lowest.bit_length(), highest.bit_length()))]
+
+
+def diffusion_step(problem: Problem) -> sparse.csr_array:
     """In a step, a point shares its current equally among itself and its neighbours."""
-    blocks = point_blocks(problem.gain, problem.n_orient)
-    n_points, pairs = len(blocks), problem.neighbours
+    n_points, pairs = len(problem.positions_mm), problem.neighbours
     links = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(n_points, n_points))
     links = sparse.csr_array(links + links.T + sparse.eye_array(n_points))
-    step = sparse.csr_array(sparse.diags_array(1 / links.sum(axis=1)) @ links)
-    fields, spread = [], blocks.reshape(n_points, -1)
+    return sparse.csr_array(sparse.diags_array(1 / links.sum(axis=1)) @ links)
+
+
+def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
+    """The patches after each of `orders` steps of diffusion, which must rise."""
+    blocks, step = point_blocks(problem.gain, problem.n_orient), diffusion_step(problem)
+    fields, spread = [], blocks.reshape(len(blocks), -1)
     for count in np.diff(orders, prepend=0):
         for _ in range(count):
             spread = step @ spread

@@ -13,7 +13,9 @@ _ROUNDING = 1e-13
 _LEAST_NOISE = 1e-8
 _MOST_COMPONENTS = 8
 # The noise is itself estimated, and its strongest component scatters about the theoretical edge.
-_MARGIN = 1.6
+MARGIN = 1.6
+# No fixed number of sources suits a mixed set of cases, so what is tuned is how they are counted.
+MARGINS = {"margin": (0.4, 0.8, MARGIN, 3.2)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +62,13 @@ class Signal:
         quiet = float(np.mean(problem.baseline**2)) / self.power
         return max(problem.model_error, self.noise_fraction() - quiet)
 
-    def n_components(self) -> int:
+    def n_components(self, margin: float = MARGIN) -> int:
         """How many maps exceed the strongest of noise (Marchenko and Pastur); at least 1."""
         if self.n_samples == 1:
             return 1
         independent = max(self.n_samples / _redundancy(self.problem.baseline, self.n_samples), 1)
         edge = (1 + np.sqrt(len(self.maps) / independent)) ** 2 * self.noise_fraction() * self.power
-        count = np.sum(np.sum(self.maps**2, axis=0) > _MARGIN * edge)
+        count = np.sum(np.sum(self.maps**2, axis=0) > margin * edge)
         return max(min(int(count), _MOST_COMPONENTS, len(self.maps) - 1), 1)
 
 

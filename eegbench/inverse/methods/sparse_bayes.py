@@ -46,6 +46,29 @@ class Prior:
     variances: Array
     converged: bool = False
 
+    def moments(self, blocks: Array, norms: Array, whitener: Array, data: Array) -> Array:
+        """The posterior mean at the points, (n, n_orient, n_columns), for fields of these norms."""
+        filters = transformed(blocks[self.points], whitener @ whitener.T)
+        filters *= (self.variances / norms[self.points])[:, None, None]
+        return transformed(filters, data)
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """noise: its covariance. whitener: T, with T T' = C⁻¹. Both are for data of power 1."""
+
+    prior: Prior
+    noise: Array
+    whitener: Array
+
+    def estimate(self, sources: Array) -> Estimate:
+        return Estimate(
+            sources,
+            lam=float(self.noise.diagonal().mean()),
+            df=float(len(self.noise) - np.sum(self.noise @ self.whitener * self.whitener)),
+            converged=self.prior.converged,
+        )
+
 
 @inverse_method(
     "gamma-map",
@@ -132,19 +155,26 @@ def champagne(
     # A few samples cannot tell noise from sources, so there the given noise counts.
     given = signal.noise_fraction() / signal.n_samples
     floor = max(signal.head_fraction(), given, _LEAST_NOISE)
-    channels = np.eye(len(v)) if problem.projection is None else problem.projection.T
+    learned = learn_with_noise(blocks, channel_fields(problem), v, floor, start, max_iterations)
+    sources = _posterior_mean(problem, blocks, norms, learned.prior, learned.whitener)
+    return learned.estimate(sources)
+
+
+def channel_fields(problem: Problem) -> Array:
+    """(n_channels, n_sensors), what a voltage on one channel gives the sensors."""
+    return np.eye(len(problem.gain)) if problem.projection is None else problem.projection.T
+
+
+def learn_with_noise(
+    blocks: Array, channels: Array, v: Array, floor: float, start: Prior, max_iterations: int
+) -> Learned:
+    """Run `champagne_updates` until they settle."""
     updates = champagne_updates(blocks, channels, v, floor, start)
     for _ in range(max_iterations):
         prior, noise = next(updates)
         if prior.converged:
             break
-    whitener = _whitener(blocks[prior.points], prior.variances, noise)
-    return Estimate(
-        _posterior_mean(problem, blocks, norms, prior, whitener),
-        lam=float(noise.diagonal().mean()),
-        df=float(len(v) - np.sum(noise @ whitener * whitener)),
-        converged=prior.converged,
-    )
+    return Learned(prior, noise, _whitener(blocks[prior.points], prior.variances, noise))
 
 
 def champagne_updates(
@@ -152,13 +182,13 @@ def champagne_updates(
 ) -> Iterator[tuple[Prior, Array]]:
     """The prior and the noise's covariance after each step, which is MacKay's square root.
 
-    channels: (n_channels, n_sensors), what a voltage on one channel gives the sensors.
+    channels: the `channel_fields` of those that have a noise of their own.
     """
     points, variances = start.points, start.variances
     blocks, identity = blocks[points], np.eye(len(v))
     channels = channels[channels.any(axis=1), None, :]
     # The noise starts at a tenth of the data's power, half of it white.
-    own, white = np.full(len(channels), 0.05 * len(v) / np.sum(channels**2)), 0.05
+    own, white = np.full(len(channels), 0.05 * len(v) / (np.sum(channels**2) or 1)), 0.05
     noise = _covariance(channels, own) + (floor + white) * identity
     while True:
         whitener = _whitener(blocks, variances, noise)
@@ -245,9 +275,7 @@ def _kept(variances: Array, factors: Array, noise: float) -> Array:
 def _posterior_mean(
     problem: Problem, blocks: Array, norms: Array, prior: Prior, whitener: Array
 ) -> Array:
-    filters = transformed(blocks[prior.points], whitener @ whitener.T)
-    filters *= (prior.variances / norms[prior.points])[:, None, None]
-    return on_the_grid(prior.points, transformed(filters, problem.data), problem)
+    return on_the_grid(prior.points, prior.moments(blocks, norms, whitener, problem.data), problem)
 
 
 def _covariance(blocks: Array, variances: Array) -> Array:

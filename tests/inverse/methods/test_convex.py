@@ -52,7 +52,7 @@ def test_mxne(n_orient, lam):
 def test_enet_auto_is_the_elastic_net_in_the_currents(n_orient, share):
     """The objective as the manual states it, with no change of variable."""
     problem = problem_with(n_orient)
-    estimate = inverse_methods["enet-auto"](problem, None, share=share)
+    estimate = inverse_methods["enet-auto"](problem, None, share=share, refit=False)
     basis = adapted_basis(signal_of(problem), 0.0)
     gain, y = basis.whitener.T @ problem.gain, problem.data[:, 0] @ basis.whitener
     blocks = np.split(gain, 81, axis=1)

@@ -7,11 +7,13 @@ import pytest
 
 from eegbench.core.records import Problem
 from eegbench.core.registry import inverse_methods
+from eegbench.heads.grid import lattice_neighbours
 from eegbench.heads.sphere import Spheres, sphere_lead_field
 
 SPACING_MM = 10.0
 LATTICE = SPACING_MM * (np.indices((15, 15, 10)).reshape(3, -1).T - [7, 7, 2])
 POINTS = LATTICE[np.linalg.norm(LATTICE, axis=1) < 72]
+NEIGHBOURS = lattice_neighbours(POINTS, SPACING_MM)
 
 
 def head(n_electrodes):
@@ -37,7 +39,7 @@ def measured(gain, currents, snr, seed=0, model_error=0.0):
     deviation = np.sqrt(np.mean(signal**2)) / snr
     data = signal + deviation * np.random.default_rng(seed).normal(size=signal.shape)
     noise = deviation**2 + model_error * np.mean(signal**2)
-    return Problem(gain, data, POINTS, np.empty((0, 2), dtype=int), 3, noise, model_error)
+    return Problem(gain, data, POINTS, NEIGHBOURS, 3, noise, model_error)
 
 
 def amplitudes(problem, name="enet-auto", **parameters):
@@ -74,6 +76,7 @@ def test_the_chosen_share_follows_the_extent_where_the_data_can_tell(gain):
 def test_a_grid_twice_as_dense_gives_the_same_map(gain):
     problem = measured(gain, patch([20, 0, 40], 15, [1, 0, 1]), snr=30)
     doubled = replace(problem, gain=np.tile(gain, 2), positions_mm=np.tile(POINTS, (2, 1)))
+    doubled = replace(doubled, neighbours=np.vstack([NEIGHBOURS, NEIGHBOURS + len(POINTS)]))
     expected = amplitudes(problem)
     found = amplitudes(doubled).reshape(2, -1).sum(axis=0)
     assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
@@ -94,15 +97,14 @@ def test_the_reported_lambda_gives_back_the_share(gain):
 
 @pytest.mark.parametrize("height", [0, 20, 40, 60])
 @pytest.mark.parametrize("radii_mm", [(12, 12, 12), (25, 8, 8)], ids=["ball", "rod"])
-def test_a_patch_is_found_at_any_depth_with_its_current_shrunk_by_the_threshold(
-    gain, height, radii_mm
-):
+def test_a_patch_is_found_at_any_depth_with_its_whole_current(gain, height, radii_mm):
     centre = [0, 10, height]
     currents = patch(centre, radii_mm, [0, 0.6, 0.8])
     problem = measured(gain, currents, snr=30, seed=height, model_error=0.03)
     found = amplitudes(problem)
     assert error_mm(found, centre) <= SPACING_MM
-    assert 0.25 < found.sum() / np.linalg.norm(currents, axis=1).sum() < 1
+    assert 0.85 < found.sum() / np.linalg.norm(currents, axis=1).sum() < 1.2
+    assert amplitudes(problem, refit=False).sum() < 0.7 * found.sum()
     assert width(found) < width(amplitudes(problem, "eloreta")) / 3
 
 

@@ -11,6 +11,7 @@ from eegbench.testing import small_problem
 
 RULED = ["wmne", "dspm", "sloreta", "eloreta", "mxne", "gamma-map"]
 NEW = ["irmxne", "champagne", "rap-music", "flex-music", "dynamic-loreta", "csmeg", "bma"]
+NEW += ["flex-champagne", "msp"]
 ALL = [*RULED, "dipole-scan", "dipole-auto", "random", "enet-auto", *NEW]
 STANDARDISED = {"dspm", "sloreta"}
 CURRENTS = [name for name in RULED if name not in STANDARDISED]
@@ -26,7 +27,7 @@ def amplitudes(estimate):
 
 def test_registered_facts():
     for name in {*ALL, "lcmv"} - {"random"}:
-        assert [len(values) for values in inverse_methods[name].tuning.values()] == [4]
+        assert {len(values) for values in inverse_methods[name].tuning.values()} == {4}
     assert {name for name in ALL if inverse_methods[name].standardised} == STANDARDISED
     assert {name for name in ALL if inverse_methods[name].control} == {"random"}
 
@@ -132,7 +133,9 @@ def test_trials_are_tuned_once_on_their_mean(name):
 
 
 # The mirrored pairs of dipole-auto tell left and right from the other axes.
-@pytest.mark.parametrize("name", [name for name in ALL if name != "dipole-auto"])
+@pytest.mark.parametrize(
+    "name", sorted({*[name for name in ALL if name != "dipole-auto"]} - {"msp"})
+)  # Its mirror is across x.
 def test_turning_the_axes_turns_the_currents(name):
     problem = small_problem(2)
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]

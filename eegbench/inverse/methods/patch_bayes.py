@@ -1,0 +1,145 @@
+"""Sparse Bayesian learning over patches: FLEX-Champagne and multiple sparse priors."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+from pydantic import PositiveFloat, PositiveInt
+from scipy.spatial import KDTree
+
+from eegbench.core.records import Array, Estimate, Problem
+from eegbench.core.registry import inverse_method
+from eegbench.inverse.methods.blocks import flat, no_sources, reciprocal, squared_norms
+from eegbench.inverse.methods.patches import (
+    Dictionary,
+    Order,
+    doubling_orders,
+    patch_dictionary,
+    spread_order,
+)
+from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, signal_of
+from eegbench.inverse.methods.sparse_bayes import Learned, Prior, channel_fields, learn_with_noise
+
+# Further directions at the sensors hold almost nothing of any patch's field.
+_MOST_MODES = 64
+# Wide patches overlap, so one point in 1 + order / this is a centre.
+_ORDERS_PER_POINT = 4
+
+
+@inverse_method(
+    "flex-champagne",
+    citation="Our own extension of Cai, C., Hashemi, A., Diwakar, M., Haufe, S., Sekihara, K. and "
+    "Nagarajan, S. S. (2021). Robust estimation of noise for electromagnetic brain imaging with "
+    "the Champagne algorithm. NeuroImage, 225, 117411.",
+    inferred="No published version was read. The patches, their thinning, learning from the "
+    "components above the noise, and the given noise as a floor are ours.",
+    temporal=True,
+    tuning={**MARGINS, "min_order": (0, 1, 2, 4), "max_order": (4, 8, 16, 32)},
+)
+def flex_champagne(
+    problem: Problem,
+    rng: Generator,
+    *,
+    min_order: Order = 0,
+    max_order: Order = 16,
+    margin: PositiveFloat = MARGIN,
+    max_iterations: PositiveInt = 3000,
+) -> Estimate:
+    """FLEX-Champagne: learn a variance for patches of several widths, and each channel's noise.
+
+    The patches are those of `flex-music`, and so is the `margin` by which a component of the data
+    must exceed the noise.
+    """
+    orders, signal = doubling_orders(min_order, max_order), signal_of(problem)
+    if signal is None:
+        return Estimate(no_sources(problem))
+    modes, n_points = _spatial_modes(problem), len(problem.positions_mm)
+    dictionary = patch_dictionary(replace(problem, gain=modes @ problem.gain), orders)
+    centres = spread_order(problem.positions_mm, n_points)
+    counts = np.ceil(n_points / (1 + np.array(orders) / _ORDERS_PER_POINT)).astype(int)
+    patches = np.concatenate([k * n_points + centres[:count] for k, count in enumerate(counts)])
+    fields, channels = dictionary.fields[patches], channel_fields(problem) @ modes.T
+    learned, moments = _learn(signal, modes, fields, channels, margin, max_iterations)
+    return learned.estimate(_sources(dictionary, patches[learned.prior.points], moments))
+
+
+@inverse_method(
+    "msp",
+    citation="Friston, K., Harrison, L., Daunizeau, J., Kiebel, S., Phillips, C., "
+    "Trujillo-Barreto, N., Henson, R., Flandin, G. and Mattout, J. (2008). Multiple sparse priors "
+    "for the M/EEG inverse problem. NeuroImage, 39, 1104-1120.",
+    inferred="The paper could not be read, nor SPM compared. Diffused patches, their number, "
+    "Champagne's updates in place of ReML with hyperpriors, the given noise as a floor, and "
+    "mirrored moments at free orientations are ours.",
+    temporal=True,
+    tuning={**MARGINS, "n_patches": (256, 512, 1024, 2048), "order": (1, 3, 6, 12)},
+)
+def multiple_sparse_priors(
+    problem: Problem,
+    rng: Generator,
+    *,
+    n_patches: PositiveInt = 1024,
+    order: Order = 3,
+    margin: PositiveFloat = MARGIN,
+    max_iterations: PositiveInt = 3000,
+) -> Estimate:
+    """MSP: learn a variance for patches on the left, on the right and on both (Friston, 2008).
+
+    Each side has `n_patches`, after `order` steps of diffusion. The two sides of a bilateral patch
+    share one course. `margin` is as for `rap-music`.
+    """
+    signal = signal_of(problem)
+    if signal is None:
+        return Estimate(no_sources(problem))
+    modes = _spatial_modes(problem)
+    dictionary = patch_dictionary(replace(problem, gain=modes @ problem.gain), [order])
+    pairs = _mirrored_centres(problem.positions_mm, n_patches)
+    single, pairs = np.unique(pairs), pairs[pairs[:, 0] != pairs[:, 1]]
+    # Normals mirror by themselves, and a free moment does by the sign of x.
+    mirror = np.array([-1.0, 1.0, 1.0] if problem.n_orient == 3 else [1.0])[:, None]
+    left, right = dictionary.fields[pairs.T]
+    fields = np.concatenate([dictionary.fields[single], left + mirror * right])
+    learned, moments = _learn(signal, modes, fields, modes.T[:0], margin, max_iterations)
+    kept = learned.prior.points
+    paired = kept >= len(single)
+    patches = np.r_[np.r_[single, pairs[:, 0]][kept], pairs[kept[paired] - len(single), 1]]
+    moments = np.concatenate([moments, mirror * moments[paired]])
+    return learned.estimate(_sources(dictionary, patches, moments))
+
+
+def _mirrored_centres(positions_mm: Array, count: int) -> Array:
+    """(n, 2): up to `count` points spread over the left half, and the nearest to their images."""
+    across = positions_mm[:, 0]
+    centred = positions_mm - [(across.min() + across.max()) / 2, 0, 0]
+    half = np.flatnonzero(centred[:, 0] <= 0)
+    left = half[spread_order(centred[half], count)]
+    return np.column_stack([left, KDTree(centred).query(centred[left] * [-1, 1, 1])[1]])
+
+
+def _spatial_modes(problem: Problem) -> Array:
+    """The gain's strongest directions, as orthonormal rows."""
+    gain = np.asarray(problem.gain, dtype=float)
+    return np.linalg.eigh(gain @ gain.T)[1].T[-_MOST_MODES:]
+
+
+def _learn(
+    signal: Signal, modes: Array, fields: Array, channels: Array, margin: float, max_iterations: int
+) -> tuple[Learned, Array]:
+    """The model, from equal powers at the sensors, and the moments of the fields that it keeps.
+
+    Learning from all samples would give every rhythm of the background a patch.
+    """
+    norms = np.sqrt(squared_norms(fields))
+    blocks, seen = fields * reciprocal(norms)[:, None, None], np.flatnonzero(norms)
+    start = Prior(seen, np.full(len(seen), len(modes) / len(seen)))
+    v = modes @ signal.maps[:, : signal.n_components(margin)] / np.sqrt(signal.power)
+    floor = max(signal.noise_fraction(), signal.head_fraction())
+    learned = learn_with_noise(blocks, channels, v, floor, start, max_iterations)
+    data = modes @ signal.problem.data
+    return learned, learned.prior.moments(blocks, norms, learned.whitener, data)
+
+
+def _sources(dictionary: Dictionary, patches: Array, moments: Array) -> Array:
+    """The currents of patches with these `moments`, (len(patches), n_orient, n_columns)."""
+    shapes = dictionary.currents(patches, np.eye(len(patches)))
+    return flat(np.tensordot(shapes, moments, 1))
