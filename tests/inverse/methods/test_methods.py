@@ -132,10 +132,8 @@ def test_trials_are_tuned_once_on_their_mean(name):
     assert np.linalg.norm(last - alone.sources) < 1e-4 * np.linalg.norm(last)
 
 
-# The mirrored pairs of dipole-auto tell left and right from the other axes.
-@pytest.mark.parametrize(
-    "name", sorted({*[name for name in ALL if name != "dipole-auto"]} - {"msp"})
-)  # Its mirror is across x.
+# The mirrored pairs of these two tell left and right from the other axes.
+@pytest.mark.parametrize("name", [name for name in ALL if name not in ("dipole-auto", "msp")])
 def test_turning_the_axes_turns_the_currents(name):
     problem = small_problem(2)
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
