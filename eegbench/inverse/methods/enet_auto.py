@@ -179,7 +179,7 @@ def _refitted(currents: Array, data: Array, signal: Signal) -> Array:
     step = diffusion_step(problem)
     for _ in range(_SPREAD_STEPS):
         currents = currents + min(noise / _SPREAD_NOISE, 1) * (step.T @ currents - currents)
-    is_active = currents.any(axis=1)
+    is_active: Array = np.linalg.norm(currents, axis=1) > 0
     if not len(active := np.flatnonzero(is_active)):
         return currents
     inside = problem.neighbours[is_active[problem.neighbours].all(axis=1)]
