@@ -17,7 +17,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
-from matplotlib.patches import PathPatch
+from matplotlib.patches import Circle, PathPatch
 from matplotlib.path import Path
 
 from eegbench.core.folders import package_file
@@ -118,6 +118,27 @@ def draw_projection(
     for width, lines in _outlines(view).items():
         # add_patch would measure every curve, to widen limits that are already set.
         axes.add_artist(PathPatch(lines, fill=False, linewidth=width, edgecolor="0.2", alpha=0.7))
+
+
+def draw_silhouette(
+    axes: Axes, points_mm: Array, values: Array, view: View, *, threshold: float, highest: float
+) -> None:
+    """As `draw_projection`, on the shadow of the points themselves, for a person's own head."""
+    hidden, lattice = VIEWS.index(view), lattice_of(points_mm)
+    plane, filled = lattice.volume(values).max(axis=hidden), lattice.point.max(axis=hidden) >= 0
+    across, up = (_cubic(lattice, axis) for axis in shown_axes(view))
+    grey = np.where(across @ filled @ up.T > 0.5, 0.88, 1.0)
+    _show(axes, view, overlay(grey, _painted(view, lattice, plane, filled, threshold, highest)))
+
+
+def centring(points_mm: Array) -> Array:
+    """The shift that brings points in any frame to the middle of the views."""
+    return _LIMITS_MM.mean(axis=1) - (points_mm.min(axis=0) + points_mm.max(axis=0)) / 2
+
+
+def mark_ball(axes: Axes, view: View, centre_mm: Array, radius_mm: float) -> None:
+    centre = tuple(centre_mm[shown_axes(view)])
+    axes.add_artist(Circle(centre, radius_mm, ec=BLUE, fc=(BLUE, 0.12), lw=0.8, ls="--"))
 
 
 def mark_point(axes: Axes, view: View, point_mm: Array, size: float = 6) -> None:

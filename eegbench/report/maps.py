@@ -12,7 +12,7 @@ from eegbench.core.records import Array
 from eegbench.report import brain, cortex
 from eegbench.report.style import COLUMN_INCHES, PAGE_INCHES, new_figure
 
-Style = Literal["slices", "glass", "cortex"]
+Style = Literal["slices", "glass", "cortex", "silhouette"]
 
 _CORTEX_VIEWS: tuple[cortex.View, ...] = ("left", "right", "top")
 _INNER_VIEWS: tuple[cortex.View, ...] = ("left medial", "right medial", "bottom")
@@ -27,6 +27,7 @@ class Panel:
     threshold, highest: the ends of its scale; by default, half the maximum
         and the maximum.
     marks_mm: (n, 3) places to ring. Slices pass through the first, or else the maximum.
+    radii_mm: of a ball to draw about each of them, if any.
     """
 
     title: str
@@ -36,6 +37,7 @@ class Panel:
     highest: float | None = None
     unit: str = ""
     marks_mm: Array = field(default_factory=lambda: np.empty((0, 3)))
+    radii_mm: Sequence[float] = ()
 
 
 def map_figure(points_mm: Array, panels: Sequence[Panel], style: Style) -> Figure:
@@ -96,12 +98,15 @@ def _draw_views(
         brain.mark_sides(views[2])
         brain.mark_sides(views[5], "RL")
         return
+    if style == "silhouette":
+        marks, points_mm = (it + brain.centring(points_mm) for it in (marks, points_mm))
     centre = marks[0] if len(marks) else points_mm[values.argmax()] * values.any()
     for hidden, (axes, view) in enumerate(zip(views, brain.VIEWS, strict=True)):
-        if style == "glass":
-            brain.draw_projection(
-                axes, points_mm, values, view, threshold=threshold, highest=highest
-            )
+        for mark, radius in zip(marks, panel.radii_mm, strict=False):
+            brain.mark_ball(axes, view, mark, radius)
+        if style != "slices":
+            draw = brain.draw_projection if style == "glass" else brain.draw_silhouette
+            draw(axes, points_mm, values, view, threshold=threshold, highest=highest)
             brain.mark_point(axes, view, marks)
         else:
             at = centre[hidden]

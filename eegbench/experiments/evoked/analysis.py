@@ -33,13 +33,14 @@ from eegbench.experiments.evoked.results import (
     write_table,
 )
 from eegbench.experiments.provenance import Failure
+from eegbench.heads.atlas import supported_name
 from eegbench.inverse.hotelling import bonferroni_threshold
 from eegbench.inverse.selection import check_parameters
 from eegbench.recordings.records import Trials
-from eegbench.report.words import in_prose
 
 _FEWEST_ELECTRODES = 16
-# A group's many members are tested on this part of the planted cases, to keep the run short.
+# To keep a group's run short, its members keep their method's own radii or, if it has none, meet
+# this part of the planted cases.
 _MEMBERS_PART = 1 / 3
 
 
@@ -85,10 +86,7 @@ def analyse(
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
     is_member = subject.name != plan.lead[0]
-    n_cases = config.rehearsal
-    if is_member and n_cases:
-        n_cases = max(round(_MEMBERS_PART * n_cases), FEWEST_PLANTED)
-    found, located = _solve(plan, fitter, facts, method, n_cases, shown=is_lead)
+    found, located = _solve(plan, fitter, facts, method, is_member=is_member, shown=is_lead)
 
     currents = filter_of(plan.run, subject)
     clusters = None
@@ -104,12 +102,11 @@ def analyse(
         export_maps(results, head, config.head.file, folder, with_space=is_lead)
 
     name = subject.name if len(subject.conditions) == 1 else f"{subject.name}, {condition}"
-    locations, hidden = located.locations, []
-    if len(locations):
-        apart = locations[POSITION].to_numpy()[:, None] - head.grid.points_mm
-        points = np.linalg.norm(apart, axis=2).argmin(axis=1)
-        locations = locations.assign(region=currents.regions[points])
-        hidden = [*_hidden_notes(subject, points[0], name)]
+    locations = located.locations
+    if len(locations) and head.on_template:
+        balls = zip(locations[POSITION].to_numpy(), locations["radius_mm"], strict=True)
+        names = [supported_name(head.grid.points_mm, currents.regions, *ball) for ball in balls]
+        locations = locations.assign(region=names)
     summary = vars(facts) | {"folder": folder.relative_to(plan.folder).as_posix()}
     tables = {
         "locations": locations,
@@ -117,13 +114,7 @@ def analyse(
         "responses": pd.DataFrame([summary]),
     }
     notes = [*_limits(config, facts, name, subject.is_group), *_peak_notes(peaks, prefix and name)]
-    notes += [*response_notes(response, name, whiten=config.whiten), *hidden]
-    if located.unfit:
-        text = (
-            f"The few dipoles of {in_prose(located.unfit)} leave more of the response than noise "
-            "explains, so another method answers. Expect several sources, or a wide one."
-        )
-        notes.append(Note(name, text))
+    notes += response_notes(response, name, whiten=config.whiten)
     if not is_member:  # The table of responses says this of each member.
         notes += weakness_notes(response.noise, name, config.alpha)
     return Analysis(
@@ -141,8 +132,8 @@ def _solve(
     fitter: ResponseFitter,
     facts: Facts,
     method: str | None,
-    n_cases: int,
     *,
+    is_member: bool,
     shown: bool,
 ) -> tuple[dict[str, Inversion], Answer]:
     """Every method's maps, by label, and the answer."""
@@ -150,6 +141,10 @@ def _solve(
     found = _each(plan, lambda entry: invert(fitter, entry), "Inverting" if shown else "")
     rivals = [entry for entry in methods if len(found[entry.label].peaks_mm)]
     rivals = [entry for entry in rivals if entry.label == method] or rivals
+    n_cases = plan.config.rehearsal
+    if is_member and n_cases:
+        has_radii = any(found[entry.label].places for entry in rivals)
+        n_cases = 0 if has_radii else max(round(_MEMBERS_PART * n_cases), FEWEST_PLANTED)
     located = answer(fitter, rivals, found, n_cases) if stands_out else Answer()
     if facts.t2_threshold:
         # A method that shapes its filter to the average can make noise look consistent over
@@ -211,16 +206,6 @@ def _limits(config: EvokedConfig, facts: Facts, name: str, is_group: bool) -> It
         yield Note(name, f"{facts.n_trials} {units} are too few for a T² test.")
     if len(facts.channels) < _FEWEST_ELECTRODES:
         text = f"With {len(facts.channels)} electrodes, a peak may be many centimetres off."
-        yield Note(name, text, "warning")
-
-
-def _hidden_notes(subject: EvokedData, point: int, name: str) -> Iterator[Note]:
-    field = subject.head.lead_field[:, point]
-    if np.sum((subject.sensors.matrix @ field) ** 2) < np.sum(field**2) / 2:
-        text = (
-            "The first location lies where removed components or projectors hide most of a "
-            "source's field, so what is left of an artefact may have put it there."
-        )
         yield Note(name, text, "warning")
 
 

@@ -11,19 +11,18 @@ from matplotlib.figure import Figure
 from eegbench.core.records import Array
 from eegbench.experiments.evoked.results import (
     POSITION,
-    SAME_PLACE_MM,
     T2_POSITION,
     EvokedResults,
     Facts,
     position_text,
 )
 from eegbench.heads.atlas import in_words
-from eegbench.report.maps import Panel, map_figure
+from eegbench.report.maps import Panel, Style, map_figure
 from eegbench.report.scalp import draw_maps
 from eegbench.report.style import BLACK, BLUE, COLOURS, GREY, ORANGE, PAGE_INCHES, RED, new_figure
 
-SHOWN_SHARE = 0.8
-"""Of a location's height, where its picture's colours start: smooth maps fill the head below."""
+# Colours start at this share of the map's height near a location: smooth maps fill the head below.
+_SHOWN_SHARE, _NEAR_MM = 0.8, 10.0
 
 Drawing = Callable[[], Figure]
 
@@ -73,15 +72,19 @@ def regions_figure(facts: Facts, courses: pd.DataFrame) -> Figure:
 
 
 def answer_drawing(results: EvokedResults, locations: pd.DataFrame) -> Drawing:
-    """Slices through each location, in the map of the method that gave it."""
-    maps = results.maps[locations["method"].iloc[0]]
-    strength, panels = maps.strength, []
-    for region, place in zip(locations["region"], locations[POSITION].to_numpy(), strict=True):
-        height = strength[np.linalg.norm(results.points_mm - place, axis=1) <= SAME_PLACE_MM / 2]
-        threshold = SHOWN_SHARE * (height.max(initial=0) or strength.max())
-        remark, unit = f"{position_text(place)} mm", _unit(maps.standardised)
-        panels.append(Panel(in_words(region), remark, strength, threshold, None, unit, place[None]))
-    return partial(map_figure, results.points_mm, panels, "slices")
+    """Each location and its 90% region, on the map of the method that gave it."""
+    maps, panels = results.maps[locations["method"].iloc[0]], []
+    for number, (_, row) in enumerate(locations.iterrows(), 1):
+        place, radius = row[POSITION].to_numpy(float), row["radius_mm"]
+        apart = np.linalg.norm(results.points_mm - place, axis=1)
+        threshold = _SHOWN_SHARE * maps.strength[apart <= apart.min() + _NEAR_MM].max()
+        title = f"{number}. {in_words(row['region']) if pd.notna(row['region']) else ''}"
+        remark, radii = f"{position_text(place)} mm", [radius] if pd.notna(radius) else []
+        unit = _unit(maps.standardised)
+        panels.append(
+            Panel(title, remark, maps.strength, threshold, None, unit, place[None], radii)
+        )
+    return partial(map_figure, results.points_mm, panels, _style(results, "slices"))
 
 
 def current_drawing(
@@ -98,7 +101,7 @@ def current_drawing(
         remark = f"maximum at {position_text(peak[0])}" if len(peak) else "zero everywhere"
         unit = _unit(maps.standardised)
         panels.append(Panel(title, remark, maps.strength, threshold, unit=unit, marks_mm=peak))
-    return partial(map_figure, results.points_mm, panels, "glass")
+    return partial(map_figure, results.points_mm, panels, _style(results, "glass"))
 
 
 def t2_drawing(results: EvokedResults, titles: Mapping[str, str]) -> Drawing:
@@ -114,7 +117,7 @@ def t2_drawing(results: EvokedResults, titles: Mapping[str, str]) -> Drawing:
             panels.append(Panel(title, remark, values, *scale, "T²", peak))
         else:
             panels.append(Panel(title, "nothing significant", values))
-    return partial(map_figure, results.points_mm, panels, "glass")
+    return partial(map_figure, results.points_mm, panels, _style(results, "glass"))
 
 
 def cluster_drawing(results: EvokedResults, significant: pd.DataFrame) -> Drawing:
@@ -135,6 +138,10 @@ def members_drawing(results: EvokedResults, places_mm: Array) -> Drawing:
     strength = results.clusters.strength
     panel = Panel("Each recording's location", "", strength, unit="nA/mm²", marks_mm=places_mm)
     return partial(map_figure, results.points_mm, [panel], "glass")
+
+
+def _style(results: EvokedResults, on_template: Style) -> Style:
+    return on_template if results.facts.on_template else "silhouette"
 
 
 def _shade(axes: Axes, span_s: list[float] | None, sfreq: float, colour: str, label: str) -> None:

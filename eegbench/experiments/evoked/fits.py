@@ -12,7 +12,7 @@ from eegbench.experiments.fit import fit
 from eegbench.inverse.hotelling import hotelling_t2
 from eegbench.inverse.source_maps import source_map
 
-MOST_PEAKS = 4
+MOST_PEAKS = 5
 
 InverseMethod = Method[Problem, Estimate]
 
@@ -29,6 +29,7 @@ def invert_average(
         "sources": _rms_vectors(currents).ravel(),
         "courses": np.linalg.norm(currents, axis=1).astype(np.float32),
         "peaks_mm": _peaks_mm(problem, estimate.sources),
+        "places": np.array([[*position, *rest] for position, *rest in estimate.places], float),
         "half_maximum_points": spread.active.sum(),
         "explained_percent": 100 * (1 - np.sum(residual**2) / np.sum(problem.data**2)),
         "weights": np.array(estimate.weights, dtype=float),
@@ -56,12 +57,13 @@ def locate(
 ) -> dict[str, Any]:
     """Solve each of `cases` (case, sensor, column) afresh, in place of the problem's data.
 
-    Returns `peaks_mm` (case, peak, 3), highest first, padded with NaN.
+    Returns `peaks_mm` (case, peak, 3), padded with NaN: the method's places, or else its peaks.
     """
     peaks = np.full((len(cases), MOST_PEAKS, 3), np.nan)
     for row, data in zip(peaks, cases, strict=True):
-        sources = fit(method, parameters, replace(problem, data=data), seed).result.sources
-        found = _peaks_mm(problem, sources)[:MOST_PEAKS]
+        estimate = fit(method, parameters, replace(problem, data=data), seed).result
+        places = [place.position_mm for place in estimate.places]
+        found = np.array(places or _peaks_mm(problem, estimate.sources))[:MOST_PEAKS]
         row[: len(found)] = found
     return {"peaks_mm": peaks}
 

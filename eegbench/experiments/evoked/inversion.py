@@ -1,11 +1,12 @@
 """One method on one response: its maps, and its row of peaks.csv."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from eegbench.core.records import Array
+from eegbench.core.records import Array, Place
 from eegbench.core.seeds import derive_seed
 from eegbench.engine.outcome import Outcome
 from eegbench.engine.run import Run
@@ -53,6 +54,7 @@ class Inversion:
     row: dict[str, Any]
     maps: Maps | None = None
     peaks_mm: Array = field(default_factory=lambda: np.empty((0, 3)))
+    places: Sequence[Place] = ()
 
 
 def invert(fitter: ResponseFitter, entry: Chosen) -> Inversion:
@@ -79,7 +81,8 @@ def invert(fitter: ResponseFitter, entry: Chosen) -> Inversion:
     }
     if not maps.standardised:
         row["explained_percent"] = values["explained_percent"]
-    return Inversion(row, maps, peaks_mm)
+    places = [Place(numbers[:3], *numbers[3:]) for numbers in values["places"]]
+    return Inversion(row, maps, peaks_mm, places)
 
 
 def with_t2(fitter: ResponseFitter, entry: Chosen, found: Inversion, threshold: float) -> Inversion:

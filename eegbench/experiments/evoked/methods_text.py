@@ -5,9 +5,10 @@ import pandas as pd
 from eegbench.core.records import MethodFacts
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group_report import cluster_methods, size_text
-from eegbench.experiments.evoked.results import SAME_PLACE_MM, EvokedResults, Facts
+from eegbench.experiments.evoked.results import EvokedResults, Facts
 from eegbench.experiments.heads import HeadSettings
 from eegbench.heads import atlas
+from eegbench.inverse.posterior.places import SAME_PLACE_MM
 from eegbench.report.words import in_prose
 
 _RULES = {
@@ -179,20 +180,21 @@ def _solvers(ran: list[MethodFacts]) -> str:
 
 
 def _rehearsal(config: EvokedConfig, results: EvokedResults, answer: pd.DataFrame) -> str:
-    atlas_text = "Regions are those of the Desikan-Killiany atlas (Desikan et al., 2006)."
-    if not answer["radius_mm"].notna().any():
-        return atlas_text if results.facts.on_template else ""
-    won = "erred least and " * (len(results.maps) > 1)
-    return (
-        f"The methods were tested on up to {config.rehearsal} simulated cases of one to three "
-        "dipoles that resembled the response in strength and in their fit by one dipole. These "
-        "were added to the recording's own noise, through heads with wrong skull conductivities, "
-        f"electrode positions and channel gains. {answer['method'].iloc[0]} {won}gave "
-        "the locations. Their radii are the 90% quantiles of its errors, and their stability is "
-        f"the share of wild-bootstrap resamples with a peak within {SAME_PLACE_MM:g} mm. "
-        + atlas_text
-        * results.facts.on_template
-    ).strip()
+    if answer.empty:
+        return ""
+    steps = {
+        f"{answer['method'].iloc[0]} gave the locations.": True,
+        "Their 90% radii, and their stability (the probability of a source within "
+        f"{SAME_PLACE_MM:g} mm), come from a posterior over the number, places and extent of "
+        "sources, unless the method gave its own.": answer["radius_mm"].notna().any(),
+        f"From that posterior {config.rehearsal} cases were drawn, and added to the recording's "
+        "own noise through heads with wrong skull conductivities, electrode positions and channel "
+        "gains. A radius was widened if it held under 90% of the errors on them.": config.rehearsal,
+        "Regions are those of the Desikan-Killiany atlas (Desikan et al., 2006).": (
+            results.facts.on_template
+        ),
+    }
+    return " ".join(sentence for sentence, done in steps.items() if done)
 
 
 def _t2(config: EvokedConfig, results: EvokedResults) -> str:

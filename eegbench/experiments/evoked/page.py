@@ -14,7 +14,6 @@ from eegbench.experiments.evoked.methods_text import moment_text, references, se
 from eegbench.experiments.evoked.results import (
     GROUP,
     POSITION,
-    SAME_PLACE_MM,
     T2_POSITION,
     EvokedResults,
     position_text,
@@ -23,14 +22,14 @@ from eegbench.experiments.evoked.results import (
 )
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.heads.atlas import in_words
+from eegbench.inverse.posterior.places import SAME_PLACE_MM
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Picture, Section, Table, Text
-from eegbench.report.words import in_prose
+from eegbench.report.words import count, in_prose
 
 _MAPS_PER_FIGURE = 12
-_SHOWN_LOCATIONS = _SHOWN_REGIONS = 4
+_SHOWN_REGIONS = 4
 _SHOWN_CLUSTERS = 5
-_RECURRING, _STABLE = 0.5, 0.8
 _WIDEST_USEFUL_MM = 40.0
 _HEADERS = {
     "recording": "Recording",
@@ -39,6 +38,7 @@ _HEADERS = {
     "place": "Position (mm)",
     "radius_mm": "90% radius (mm)",
     "stability": "Stability",
+    "pair": "Pair",
     "error_mm": "Mean error (mm)",
     "n_averaged": "Trials",
     "power_ratio": "Power over noise",
@@ -66,7 +66,7 @@ _HEADERS = {
 _FORMATS = (
     dict.fromkeys(["t2", "explained_percent", "error_mm", "power_ratio", "time_ms"], ".1f")
     | dict.fromkeys(["significant_points", "half_maximum_points", "local_maxima"], ".0f")
-    | {"radius_mm": ".0f", "stability": ".0%", "p_value": ".2g", "p": ".2g"}
+    | {"radius_mm": ".0f", "pair": ".0f", "stability": ".0%", "p_value": ".2g", "p": ".2g"}
 )
 
 
@@ -81,7 +81,7 @@ def page(config: EvokedConfig, folder: Path) -> Page:
     if responses is not None and locations is not None:
         own = locations[locations["recording"] == results.facts.recording]
         answer = own[own["condition"] == responses["condition"][0]]
-        if config.rehearsal and len(own):
+        if own["radius_mm"].notna().any():
             table = _location_table(results, own)
             sections.append(Section("Location", [table, *_answer_blocks(results, answer, folder)]))
         if results.clusters:
@@ -99,9 +99,7 @@ def page(config: EvokedConfig, folder: Path) -> Page:
     sections.append(
         methods_section(done, ran, read_version(folder), references(config, results, answer))
     )
-    caveats = (
-        list(_caveats(results, answer, config)) if answer is not None and config.rehearsal else []
-    )
+    caveats = [] if answer is None else list(_caveats(results, answer, config))
     where = "the group" if results.clusters else results.facts.recording
     headline = f"{cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
     return Page(
@@ -118,44 +116,47 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
         return (
             f"{subject} cannot be told from noise (p = {facts.p_value:.2g}). No peak is reliable."
         )
-    if answer is None or (len(answer) and not config.rehearsal):
+    if answer is None or (len(answer) and answer["radius_mm"].isna().all()):
         return f"{subject} peaks where the table says. Its accuracy was not estimated."
     if answer.empty:
         return f"{subject} was not located: no method gave an estimate with a peak."
-    first = answer.iloc[0]
-    verb = (
-        "peaks"
-        if first["stability"] < _STABLE or first["radius_mm"] > _WIDEST_USEFUL_MM
-        else "lies"
+    if (located := _located(answer)).empty:
+        return (
+            f"{subject} is an effect that cannot be located: no source is known to within "
+            f"{_WIDEST_USEFUL_MM:g} mm. The maps show where it may come from."
+        )
+    sources = []
+    for _, sides in located.groupby(_source_numbers(located), sort=False):
+        places = in_prose([_place_text(row) for _, row in sides.iterrows()])
+        kind = "a source on each side," if len(sides) > 1 else "a source"
+        sources.append(f"{kind} within {sides['radius_mm'].max():.0f} mm of {places}")
+    return (
+        f"{subject} has {'; and '.join(sources)}. Positions are in {facts.frame} coordinates, and "
+        "such a radius holds 9 times in 10."
     )
-    words = f"{subject} {verb} at {_place_text(first)} in {facts.frame} coordinates."
-    if pd.isna(radius := first["radius_mm"]):
-        return words
-    return f"{words} {first['method']} finds such a source within {radius:.0f} mm, 9 times in 10."
 
 
 def _caveats(results: EvokedResults, answer: pd.DataFrame, config: EvokedConfig) -> Iterator[str]:
-    if answer.empty:
+    if (located := _located(answer)).empty:
         return
-    first, *others = (row for _, row in _recurring(answer).iterrows())
-    if rivals := [_place_text(row) for row in others]:
-        yield f"One source is not the whole answer: it also peaks at {in_prose(rivals)}."
-    if first["stability"] < _STABLE:
-        yield f"The place is unstable: it recurs in {first['stability']:.0%} of the resamples."
-    if first["radius_mm"] > _WIDEST_USEFUL_MM:
-        yield "So wide a radius tells little more than the side of the head."
-    if config.head.model == "sphere":
-        yield (
-            "The radius leaves out that a head is no sphere, which can add a centimetre or two. "
-            "`--set head=bem`, or the person's own forward file, is nearer."
-        )
+    if vague := len(answer) - len(located):
+        yield f"The table also lists {count(vague, 'source')} that cannot be located."
+    if not config.rehearsal:
+        yield "Without the rehearsal, the radii are the method's own and may be too small."
     if results.facts.n_trials == 1:
         yield "From an average alone, stability and radius are rough."
 
 
-def _recurring(answer: pd.DataFrame) -> pd.DataFrame:
-    """The first location, and the others unless they are known to be fleeting."""
-    return answer[(np.arange(len(answer)) == 0) | ~(answer["stability"] < _RECURRING)]
+def _located(answer: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose radius says more than a side of the head, with both sides of a pair."""
+    narrowest = answer["radius_mm"].groupby(_source_numbers(answer)).transform("min")
+    return answer[narrowest <= _WIDEST_USEFUL_MM]
+
+
+def _source_numbers(rows: pd.DataFrame) -> pd.Series:
+    """A number for each row, which only the sides of a pair share."""
+    alone = pd.Series(-1 - np.arange(len(rows)), rows.index)
+    return rows["pair"].fillna(alone) if "pair" in rows else alone
 
 
 def _place_text(row: pd.Series) -> str:
@@ -166,38 +167,36 @@ def _place_text(row: pd.Series) -> str:
 def _shown(name: str, rows: pd.DataFrame, columns: list[str], caption: str) -> Table:
     """With positions and regions in words. Columns that are empty are left out."""
     regions = rows["region"].map(in_words, na_action="ignore")
-    shown = rows.assign(place=_positions(rows, POSITION), region=regions)[columns]
+    shown = rows.assign(place=_positions(rows, POSITION), region=regions).reindex(columns=columns)
     return Table(name, shown.dropna(axis=1, how="all"), caption, _HEADERS, _FORMATS)
 
 
 def _location_table(results: EvokedResults, rows: pd.DataFrame) -> Table:
     columns = ["condition"] if rows["condition"].nunique() > 1 else []
-    columns += ["place", "region", "radius_mm", "stability", "method"]
+    columns += ["place", "region", "radius_mm", "stability", "pair", "method"]
     caption = (
-        f"Candidate sources, likeliest first, in {results.facts.frame} coordinates. The radius "
-        "holds for a compact source, not for several that look like one. Stability: how often a "
-        f"peak recurs within {SAME_PLACE_MM:g} mm in resampled data."
+        f"Sources, strongest first, in {results.facts.frame} coordinates. A region is named only "
+        "if the source probably lies in it. Stability is the probability of a source within "
+        f"{SAME_PLACE_MM:g} mm. The two sides of a mirrored source share a pair's number."
     )
     return _shown("locations", rows, columns, caption)
 
 
 def _answer_blocks(results: EvokedResults, answer: pd.DataFrame, folder: Path) -> list[Block]:
     blocks: list[Block] = []
-    if len(answer) and results.facts.on_template:
+    if len(answer):
         caption = (
-            f"The map of {answer['method'].iloc[0]} on the template, above "
-            f"{figures.SHOWN_SHARE:.0%} of each location's height."
+            f"Each source and its 90% region (dashed), on the map of {answer['method'].iloc[0]}."
         )
-        drawing = figures.answer_drawing(results, _recurring(answer).head(_SHOWN_LOCATIONS))
+        drawing = figures.answer_drawing(results, answer)
         blocks.append(Picture("location", drawing, caption))
     if (rehearsal := read_table(folder, "rehearsal")) is not None and len(rehearsal):
         caption = (
-            "Errors on simulated sources, planted in this recording's noise through heads that are "
-            "wrong by a plausible amount. The error counts false and missed sources alike; the "
-            "radius is that of a method's highest peak."
+            "Errors on simulated sources, drawn from the posterior and planted in this recording's "
+            "noise through heads that are wrong by a plausible amount. The error counts false and "
+            "missed sources alike; the radius is that of a method's first place. The posterior is "
+            "that of dipole-auto, so these cases favour it."
         )
-        if len(rehearsal) > 1:
-            caption += " The best method answers, and its radius above rests on more cases."
         blocks.append(Table("rehearsal", rehearsal, caption, _HEADERS, _FORMATS))
     return blocks
 
@@ -276,7 +275,8 @@ def _region_blocks(
     lead = courses[courses["condition"] == courses["condition"].iloc[0]]
     away = (lead["time_s"] - lead["time_s"].clip(*facts.span_s)).abs()
     strongest = lead[away <= away.min() + 1e-5].groupby("region")["value"].mean()
-    regions = [*_recurring(answer)["region"], *strongest.nlargest(_SHOWN_REGIONS).index]
+    named = answer["region"][answer["region"].isin(strongest.index)]
+    regions = [*named, *strongest.nlargest(_SHOWN_REGIONS).index]
     courses = (
         courses.set_index("region").loc[[*dict.fromkeys(regions)][:_SHOWN_REGIONS]].reset_index()
     )
@@ -328,8 +328,6 @@ def _fit_table(results: EvokedResults) -> Table:
 
 
 def _brain_views(results: EvokedResults) -> list[Block]:
-    if not results.facts.on_template:
-        return [Text("This head is not the template's. View the NIfTI files on the subject's MRI.")]
     kinds = {
         "sources": (
             figures.current_drawing,

@@ -13,7 +13,6 @@ from eegbench.core.tables import read_csv, write_csv
 from eegbench.experiments.estimates import create_estimates, open_estimates
 
 GROUP = "group"
-SAME_PLACE_MM = 20.0
 POSITION = ["x_mm", "y_mm", "z_mm"]
 T2_POSITION = [f"t2_{column}" for column in POSITION]
 COLUMNS = {
@@ -25,6 +24,7 @@ COLUMNS = {
         "method",
         "stability",
         "radius_mm",
+        "pair",
     ],
     "rehearsal": ["method", "error_mm", "radius_mm"],
     "regions": ["recording", "condition", "region", "time_s", "value"],

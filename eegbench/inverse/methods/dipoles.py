@@ -14,9 +14,10 @@ from eegbench.inverse.methods.blocks import (
     no_sources,
     on_the_grid,
     reciprocal,
+    with_hidden,
 )
 from eegbench.inverse.methods.signals import signal_of
-from eegbench.inverse.posterior.model import sample_posterior
+from eegbench.inverse.posterior.model import DRAWS, MOST_DIPOLES, sample_posterior
 from eegbench.inverse.posterior.places import estimate_of
 
 Count = Annotated[int, Field(ge=1, le=10)]
@@ -43,6 +44,7 @@ class DipoleFits:
         self._gain, self._maps = np.asarray(problem.gain, dtype=float), maps
         self._fields = self._gain.reshape(len(maps), -1, problem.n_orient)
         self._grams, self._overlaps = _grams(self._fields), self._by_point(maps)
+        self._grams = with_hidden(self._grams.transpose(2, 0, 1), problem).transpose(1, 2, 0)
         self._floor = _ROUNDING * np.trace(self._grams).max()
 
     def residuals(self, others: list[int]) -> Array:
@@ -110,7 +112,7 @@ def dipole_scan(problem: Problem, rng: Generator, *, n_dipoles: Count = 1) -> Es
     tuning={"most_dipoles": (1, 2, 3, 5)},
 )
 def dipole_auto(
-    problem: Problem, rng: Generator, *, most_dipoles: Count = 5, draws: Draws = 2000
+    problem: Problem, rng: Generator, *, most_dipoles: Count = MOST_DIPOLES, draws: Draws = DRAWS
 ) -> Estimate:
     """The sources that a posterior over their number, places and extent expects.
 

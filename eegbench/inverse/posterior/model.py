@@ -14,6 +14,8 @@ from eegbench.inverse.methods.patches import Dictionary, patch_dictionary
 from eegbench.inverse.methods.signals import Signal
 from eegbench.inverse.posterior.sampler import Target, draw_dipoles
 
+MOST_DIPOLES, DRAWS = 5, 2000
+
 # Beyond the lead field's strongest directions, the head's error hides what sources put there.
 _DIRECTIONS = 48
 _WIDTHS_MM, _MOST_DIFFUSION_STEPS = np.array([0.0, 6.0, 12.0]), 30
@@ -28,12 +30,14 @@ class Posterior:
     """Draws of the sources.
 
     points: (draw, dipole), -1 for an absent one. twins: whether each mirrors the one before it.
+    positions_mm: (draw, dipole, 3), infinite for an absent one.
     widths, levels, variances: (draw,), of the patches, the diffuse activity and the moments.
     to_directions: (direction, sensor). units: (width,), the current of a unit moment of `target`.
     """
 
     points: Array
     twins: Array
+    positions_mm: Array
     widths: Array
     levels: Array
     variances: Array
@@ -87,9 +91,10 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     most = max(min(most, data.size // (3 + problem.n_orient * len(data))), 1)
     points, twins, shared = draw_dipoles(target, most, n_draws, rng)
     widths, levels = shared[:, :2].T.astype(int)
-    variances = np.exp(shared[:, 2])
+    positions = np.where(points[..., None] >= 0, problem.positions_mm[points], np.inf)
+    variances, to_directions = np.exp(shared[:, 2]), axes.T @ basis
     return Posterior(
-        points, twins, widths, levels, variances, target, axes.T @ basis, patches, units
+        points, twins, positions, widths, levels, variances, target, to_directions, patches, units
     )
 
 

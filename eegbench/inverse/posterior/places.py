@@ -12,46 +12,50 @@ COVERAGE = 0.9
 # A wrong skull, or a cap that is turned, moves all sources without spoiling the fit. So the
 # posterior cannot show it, and this is added to each radius in quadrature.
 _UNSEEN_MM = 10.0
+# A source, or a pair, is listed if this share of the draws have it.
+_LIKELY = 0.55
 _SOFTENING_MM = 12.0
-_SUMMARY_DRAWS = 200
+_OFTEN = 0.1
+_SUMMARY_DRAWS = 100
 
 
 def estimate_of(posterior: Posterior, problem: Problem) -> Estimate:
     """A source at the centre of each mode, strongest first, with a pair's sides together."""
-    positions = np.where(
-        posterior.points[..., None] >= 0, problem.positions_mm[posterior.points], np.inf
-    )
-    centres, members = _modes(positions)
-    points = np.array(
-        [_likely_point(posterior, problem, *it) for it in zip(centres, members, strict=True)]
-    )
-    some = np.linspace(0, len(positions) - 1, _SUMMARY_DRAWS).astype(int)
-    filters = posterior.filters(np.tile(points, (len(some), 1)), some)
-    widths, heights = posterior.widths[some], np.zeros(len(points))
-    data = posterior.to_directions @ problem.data
-    patches, amplitudes = [], []
-    for width in np.unique(widths):
-        moments = filters[widths == width].sum(axis=0) / len(some) @ data
-        patches.append(width * len(problem.positions_mm) + points)
-        amplitudes.append(posterior.units[width] * moments.reshape(len(points), -1))
-        heights += np.linalg.norm(posterior.target.fields[width, points].mT @ moments, axis=(1, 2))
-    shapes = posterior.patches.currents(np.concatenate(patches), np.eye(len(points) * len(patches)))
-    sources = (shapes @ np.concatenate(amplitudes)).reshape(-1, problem.data.shape[1])
-
-    # Both sides of a pair have the height of the stronger, and no source has two twins.
-    follows = np.einsum(
-        "adi,bdi->ab", members[..., :-1] * 1.0, (members & posterior.twins)[..., 1:]
-    )
-    paired = (follows + follows.T) * (1 - np.eye(len(points))) > len(positions) / 2
+    centres, members = _modes(posterior.positions_mm)
+    points = [_likely_point(posterior, *mode) for mode in zip(centres, members, strict=True)]
+    sources, heights = _currents(posterior, np.array(points), problem)
+    twins = (members & posterior.twins)[..., 1:]
+    together = np.einsum("adi,bdi->ab", members[..., :-1], twins, dtype=float) / twins.shape[1]
+    paired = together + together.T - 2 * np.diag(together.diagonal()) > _LIKELY
     leads = np.maximum(heights, (paired * heights).max(axis=1))
     pairs = sorted(set(leads[paired.any(axis=1)]), reverse=True)
-    places = []
-    for mode in np.lexsort((-heights, -leads)):
-        misses = np.linalg.norm(positions - centres[mode], axis=2).min(axis=1)
-        radius = float(np.hypot(np.quantile(misses, COVERAGE), _UNSEEN_MM))
-        pair = pairs.index(leads[mode]) + 1 if paired[mode].any() else None
-        places.append(Place(centres[mode], radius, float(np.mean(misses <= SAME_PLACE_MM)), pair))
+    places = [
+        place_among(posterior.positions_mm, centres[mode])._replace(
+            pair=pairs.index(leads[mode]) + 1 if paired[mode].any() else None
+        )
+        for mode in np.lexsort((-heights, -leads))
+    ]
     return Estimate(sources, places=tuple(places))
+
+
+def place_among(draws_mm: Array, position_mm: Array) -> Place:
+    """How near to a position the draws (draw, dipole, 3) have a source."""
+    misses = np.linalg.norm(draws_mm - position_mm, axis=2).min(axis=1)
+    radius = np.hypot(np.quantile(misses, COVERAGE), _UNSEEN_MM)
+    return Place(position_mm, float(radius), float(np.mean(misses <= SAME_PLACE_MM)))
+
+
+def _currents(posterior: Posterior, points: Array, problem: Problem) -> tuple[Array, Array]:
+    """The mean currents of sources about these points, and the size of each one's field."""
+    some = np.linspace(0, len(posterior.points) - 1, _SUMMARY_DRAWS).astype(int)
+    filters = posterior.filters(np.tile(points, (len(some), 1)), some) / len(some)
+    shares = posterior.widths[some] == np.arange(len(posterior.units))[:, None]
+    moments = np.tensordot(shares, filters, 1) @ posterior.to_directions @ problem.data
+    fields = np.sum(posterior.target.fields[:, points].mT @ moments, axis=0)
+    patches = np.add.outer(np.arange(len(shares)) * len(problem.positions_mm), points).ravel()
+    shapes = posterior.patches.currents(patches, np.diag(posterior.units.repeat(len(points))))
+    sources = shapes @ moments.reshape(len(patches), -1)
+    return sources.reshape(-1, problem.data.shape[1]), np.linalg.norm(fields, axis=(1, 2))
 
 
 def _modes(positions: Array) -> tuple[Array, Array]:
@@ -61,7 +65,7 @@ def _modes(positions: Array) -> tuple[Array, Array]:
     draws have none left. A centre is their spatial median, which has the least expected error.
     """
     left, centres, members = np.isfinite(positions[..., 0]), [], []
-    while left.any(axis=1).mean() > 0.5:
+    while left.any(axis=1).mean() > _LIKELY:
         draws = np.flatnonzero(left.any(axis=1))
         free = np.where(left[..., None], positions, np.inf)[draws]
         some = positions[left][:: max(left.sum() // (2 * _SUMMARY_DRAWS), 1)]
@@ -84,10 +88,8 @@ def _modes(positions: Array) -> tuple[Array, Array]:
     return np.array(centres), np.array(members)
 
 
-def _likely_point(posterior: Posterior, problem: Problem, centre: Array, own: Array) -> int:
+def _likely_point(posterior: Posterior, centre: Array, own: Array) -> int:
     """The point nearest a centre among those often drawn: on a cortex, the next may face away."""
-    points, counts = np.unique(posterior.points[own], return_counts=True)
-    points = points[counts >= 0.1 * counts.max()]
-    return int(
-        points[np.linalg.norm(problem.positions_mm[points] - centre, axis=1).round(6).argmin()]
-    )
+    points, first, counts = np.unique(posterior.points[own], return_index=True, return_counts=True)
+    apart = np.linalg.norm(posterior.positions_mm[own][first] - centre, axis=1).round(6)
+    return int(points[np.where(counts >= _OFTEN * counts.max(), apart, np.inf).argmin()])
