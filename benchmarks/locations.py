@@ -1,18 +1,23 @@
-"""How often `invert`'s answer on a recording is right, for dipoles planted in real EEG.
+"""How often `invert`'s answer is right, on real responses and on dipoles planted in real EEG.
 
-    python benchmarks/locations.py [planted|bem|averaged|null|group] [CASES] [SEED]
+    python benchmarks/locations.py [planted|blinks] [CASES] [SEED]
+    python benchmarks/locations.py real [SEEDS]
 
-The background is the tutorial recording at 80 random times; `eegbench fetch` gets it. `group`
-takes a folder of the n400 averages from $EEGBENCH_SAMPLES, and swaps conditions within people.
+The background is the tutorial recording at 80 random times; `eegbench fetch` gets it. `real` takes
+the folders `generators` and `n400` from $EEGBENCH_SAMPLES.
 """
 
 import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import mne
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from eegbench.core.folders import data_folder
 from eegbench.core.records import Array
@@ -21,129 +26,177 @@ from eegbench.core.schema import validate
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.engine.run import Run
 from eegbench.experiments.config import choose_methods
-from eegbench.experiments.evoked.conditions import EvokedData, read_subject, without_outliers
+from eegbench.experiments.evoked.conditions import read_subject
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.currents import clusters_of, filter_of
-from eegbench.experiments.evoked.group import group_of, member_of
 from eegbench.experiments.evoked.inversion import ResponseFitter, invert
 from eegbench.experiments.evoked.locations import answer
-from eegbench.experiments.evoked.response import Moment, Response, largest_peak, response_of
+from eegbench.experiments.evoked.response import Moment, response_of
 from eegbench.experiments.evoked.results import POSITION
+from eegbench.experiments.evoked.run import run as run_experiment
 from eegbench.experiments.heads import HeadSettings, load_head
-from eegbench.heads.grid import CENTRE_MM, CONDUCTIVITIES, RADII_MM
 from eegbench.heads.head import Head
-from eegbench.heads.sphere import Spheres, sphere_lead_field
+from eegbench.inverse.sensors import Sensors, sensors_of
 from eegbench.recordings.epochs import cut_conditions
 from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.load import load
-from eegbench.recordings.records import Loaded, Marker, Trials
+from eegbench.recordings.records import Marker, Trials
 
 LATENCY_S = 0.281
-AT_LATENCY = Moment((LATENCY_S, LATENCY_S))
+TUTORIAL = data_folder() / "eeglab" / "eeglab_data.set"
+ONLY_THE_ANSWER = {"methods": ["dipole-auto"], "t2": False}
+KINDS = ("one", "mirrored", "unrelated")
 
 
-def background(loaded: Loaded, config: EvokedConfig, rng: np.random.Generator) -> Trials:
-    starts = rng.choice(np.arange(200, loaded.data.shape[1] - 200), 80, replace=False)
-    marked = replace(loaded, markers=tuple(Marker("any", float(start)) for start in starts))
-    return cut_conditions(marked, config, {"": ()}, None, config.baseline)[""]
+def both(x: float, y: float, z: float) -> list[list[float]]:
+    return [[-x, y, z], [x, y, z]]
 
 
-def dipole(head: Head, rng: np.random.Generator, *, spheres: bool) -> tuple[Array, Array]:
-    """A position and its map. In spheres, the skull conducts 0.5 to 4 times as well as assumed,
-    the electrodes are 5 mm off and the source is off the grid. Gains always err by 5%.
-    """
-    point = rng.integers(len(head.grid.points_mm))
-    at, field = head.grid.points_mm[point] - CENTRE_MM, head.lead_field[:, point]
-    if spheres:
-        at = at + rng.uniform(-3.5, 3.5, 3)
-        at *= min(1, (RADII_MM[0] - 1) / np.linalg.norm(at))
-        electrodes = RADII_MM[0] * unit_vectors(head.cap.positions_mm - CENTRE_MM)
-        electrodes = unit_vectors(electrodes + rng.normal(0, 5 / np.sqrt(2), electrodes.shape))
-        brain, skull, scalp = CONDUCTIVITIES
-        wrong = Spheres(RADII_MM, (brain, skull * 2 ** rng.uniform(-1, 2), scalp))
-        field = sphere_lead_field(wrong, electrodes, at[None])[:, 0]
-    voltages = field @ rng.normal(size=3) * rng.normal(1, 0.05, len(field))
-    return at + CENTRE_MM, voltages / voltages.std()
+# The places are model-labelled: recalled from the literature, or MEG dipoles of the same trials.
+REAL: dict[str, tuple[str, dict[str, Any], list[list[float]]]] = {
+    "auditory N1": ("tones-ave.fif", {"latency": 0.1, "baseline": [0, 0.04]}, both(48, -24, 10)),
+    "N170": (
+        "faces-ave.fif",
+        {"contrast": ["faces", "nonfaces"], "latency": 0.16},
+        both(42, -62, -15),
+    ),
+    "visual N1": ("visual", {"event": "c1", "window": [0.16, 0.2]}, both(42, -72, -4)),
+    "N20": ("sep-ave.fif", {"latency": 0.02}, [[-40, -26, 54]]),
+    "P30": ("sep-ave.fif", {"latency": 0.03}, [[-40, -26, 54]]),
+    "P14": ("sep-ave.fif", {"latency": 0.0145}, [[0, -32, -38]]),
+    "right visual": (
+        "sample-ave.fif.gz",
+        {"event": "Right visual", "window": [0.08, 0.1]},
+        [[-13, -95, -6]],
+    ),
+    "N400": ("../n400", {"contrast": ["Violation", "Control"], "window": [0.4, 0.6]}, []),
+    "tutorial": (str(TUTORIAL), {"event": "square", "latency": LATENCY_S}, []),
+}
 
 
-def measured(trials: Trials, subject: EvokedData, config: EvokedConfig, moment: Moment) -> Response:
-    error = config.model_error_for(len(trials.cap.names))
-    return response_of(trials, subject.sensors, moment, whiten=True, model_error=error)
+class Tutorial:
+    """The tutorial's EEG as a background, and a head of another shape to make sources in."""
+
+    def __init__(self, run: Run) -> None:
+        settings = {"recording": TUTORIAL, "latency": LATENCY_S, "event": "square"}
+        self.run, self.config = run, validate(EvokedConfig, settings | ONLY_THE_ANSWER)
+        (file,) = find_recordings(self.config.recording)
+        self.subject = read_subject(file, self.config)
+        self.loaded = load(file, self.config, eyes=False)
+        self.true_head = load_head(HeadSettings(model="bem"), self.subject.head.cap)
+
+    def trials(self, starts: Array, voltages: Array) -> Trials:
+        """Trials from these samples on, with a response of these voltages (channel,) added."""
+        marked = replace(self.loaded, markers=tuple(Marker("any", float(it)) for it in starts))
+        cut = cut_conditions(marked, self.config, {"": ()}, None, self.config.baseline)[""]
+        course = np.exp(-(((cut.times_s - LATENCY_S) / 0.03) ** 2))
+        return replace(cut, data=cut.data + np.outer(voltages, course))
+
+    def anywhere(self, rng: np.random.Generator) -> Array:
+        return rng.choice(np.arange(200, self.loaded.data.shape[1] - 200), 80, replace=False)
+
+    def locations(self, trials: Trials, sensors: Sensors, n_cases: int) -> pd.DataFrame:
+        error = self.config.model_error_for(len(trials.cap.names))
+        moment = Moment((LATENCY_S, LATENCY_S))
+        response = response_of(trials, sensors, moment, whiten=True, model_error=error)
+        if not response.stands_out(self.config.alpha):
+            return pd.DataFrame()
+        fitter = ResponseFitter(self.run, self.subject.head, response, self.config.seed)
+        methods = choose_methods(self.config.methods, inverse_methods)
+        real = {entry.label: invert(fitter, entry) for entry in methods}
+        return answer(fitter, methods, real, n_cases).locations
 
 
-def as_stored(trials: Trials, config: EvokedConfig, *, averaged: bool) -> Trials:
-    if averaged:
-        return replace(trials, data=trials.data.mean(axis=0)[None])
-    return without_outliers(trials, config.outliers or np.inf, config.span_s)
+def sources(head: Head, kind: str, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Positions (source, 3), and their map of 3 to 9 µV RMS with gains that err by 5%."""
+    grid, moments = head.grid.points_mm, rng.normal(size=(2, 3))
+    points = [rng.choice(np.flatnonzero((grid[:, 0] > 20) | (kind != "mirrored")))]
+    if kind == "mirrored":
+        near = grid[points[0]] * [-1, 1, 1] + rng.normal(0, 4, 3)
+        points.append(np.linalg.norm(grid - near, axis=1).argmin())
+        moments[1] = moments[0] * [-1, 1, 1] + 0.4 * moments[1]
+    if kind == "unrelated":
+        points.append(rng.choice(np.flatnonzero(cdist(grid[points], grid)[0] > 40)))
+    voltages = np.tensordot(head.lead_field[:, points], unit_vectors(moments[: len(points)]))
+    voltages *= rng.normal(1, 0.05, len(voltages))
+    return grid[points], rng.uniform(3, 9) * voltages / voltages.std()
 
 
-def on_the_tutorial(kind: str, n_cases: int, seed: int, run: Run) -> None:
-    settings = {"recording": data_folder() / "eeglab" / "eeglab_data.set", "latency": LATENCY_S}
-    config = validate(EvokedConfig, settings | {"event": "square"})
-    (file,) = find_recordings(config.recording)
-    subject, loaded = read_subject(file, config), load(file, config, eyes=False)
-    truth = (
-        load_head(HeadSettings(model="bem"), subject.head.cap) if kind == "bem" else subject.head
-    )
-    methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
-    rows = []
+def scores(rows: pd.DataFrame, truth_mm: Array) -> dict[str, float]:
+    apart, radii = cdist(truth_mm, rows[POSITION]), rows["radius_mm"].to_numpy()
+    return {
+        "error": apart.min(axis=1).mean(),
+        "first row's error": apart[:, 0].min(),
+        "its radius": radii[0],
+        "sources held": (apart <= radii).any(axis=1).mean(),
+        "rows": len(rows),
+        "pair": rows["pair"].notna().any(),
+    }
+
+
+def planted(run: Run, n_cases: int = 100, seed: int = 0) -> None:
+    tutorial, table = Tutorial(run), []
     for case in range(n_cases):
         rng = np.random.default_rng([seed, case])
-        trials = background(loaded, config, rng)
-        if kind == "null":
-            for averaged in (False, True):
-                stored = as_stored(trials, config, averaged=averaged)
-                moments = [AT_LATENCY, Moment((0.4, 0.6)), largest_peak(stored, subject.sensors)]
-                passed = [measured(stored, subject, config, it).stands_out(0.05) for it in moments]
-                rows.append([averaged, *passed])
-            continue
-        at, voltages = dipole(truth, rng, spheres=kind != "bem")
-        course = rng.uniform(3, 9) * np.exp(-(((trials.times_s - LATENCY_S) / 0.03) ** 2))
-        trials = replace(trials, data=trials.data + np.outer(voltages, course))
-        trials = as_stored(trials, config, averaged=kind == "averaged")
-        if (response := measured(trials, subject, config, AT_LATENCY)).stands_out(0.05):
-            fitter = ResponseFitter(run, subject.head, response, config.seed)
-            real = {entry.label: invert(fitter, entry) for entry in methods}
-            first = answer(fitter, methods, real, config.rehearsal).locations.iloc[0]
-            error = np.linalg.norm(first[POSITION].to_numpy(float) - at)
-            rows.append([at[2] > 0, error, first["radius_mm"], first["method"]])
-    if kind == "null":
-        table = pd.DataFrame(rows, columns=["averaged", "latency", "window", "largest peak"])
-        print("Share of pure background that is located:\n", table.groupby("averaged").mean())
-        return
-    table = pd.DataFrame(rows, columns=["upper", "error", "radius", "method"])
-    for name, some in (("anywhere", table), ("above z = 0", table[table["upper"]])):
-        print(
-            f"{name}: {len(some)} located, mean error {some['error'].mean():.1f} mm, "
-            f"{np.mean(some['error'] <= some['radius']):.0%} within the radius, "
-            f"median radius {some['radius'].median():.1f} mm"
-        )
-    print(f"Of {n_cases} cases, answered by", table["method"].value_counts().to_dict())
+        for kind in KINDS:
+            truth, voltages = sources(tutorial.true_head, kind, rng)
+            trials = tutorial.trials(tutorial.anywhere(rng), voltages)
+            rows = tutorial.locations(trials, tutorial.subject.sensors, tutorial.config.rehearsal)
+            table.append({"kind": kind, "located": len(rows) > 0})
+            table[-1] |= scores(rows, truth) if len(rows) else {}
+    print(pd.DataFrame(table).groupby("kind", sort=False).mean().to_string(float_format="%.2f"))
 
 
-def on_the_group(n_cases: int, seed: int, run: Run) -> None:
-    settings = {"recording": Path(os.environ["EEGBENCH_SAMPLES"], "n400"), "window": [0.4, 0.6]}
-    config = validate(EvokedConfig, settings | {"contrast": ["Violation", "Control"]})
-    files = find_recordings(config.recording, averages=True)
-    members = [member_of(read_subject(file, config), file.person) for file in files]
-    group, moment = group_of(members, ["difference"], config.head), Moment((0.4, 0.6))
-    response, currents = measured(group.lead, group, config, moment), filter_of(run, group)
-    rng, significant = np.random.default_rng(seed), 0
+def blinks(run: Run, n_cases: int = 100, seed: int = 0) -> None:
+    """A third of the trials hold one of the recording's blinks at the inverted time, or none."""
+    tutorial, errors = Tutorial(run), []
+    head, loaded = tutorial.subject.head, tutorial.loaded
+    info = mne.create_info(list(head.cap.names), loaded.sfreq, "eeg")
+    raw = mne.io.RawArray(1e-6 * loaded.data, info, verbose="error").filter(
+        1, None, verbose="error"
+    )
+    ica = mne.preprocessing.ICA(method="picard", random_state=0).fit(raw, verbose="error")
+    maps = ica.get_components()
+    blink = np.abs(unit_vectors(maps.T)[:, head.cap.names.index("FPz")]).argmax()
+    course = np.abs(ica.get_sources(raw).get_data()[blink])
+    cleaned = sensors_of(head.gain, head.grid, removed=maps[None, :, blink], cap=head.cap)
+    lag, times = round(LATENCY_S * loaded.sfreq), np.arange(200, len(course) - 200)
+    blinking = times[course[times + lag] > 8]
+    quiet = times[np.convolve(course > 3, np.ones(4 * lag), "same")[times] == 0]
     for case in range(n_cases):
-        swapped = replace(response, maps=response.maps * rng.choice([-1, 1], len(members)))
-        quick = config.model_copy(update={"permutations": 200, "seed": case})
-        found = clusters_of(run, quick, swapped, currents, group.head, moment)
-        significant += (found.table["p"] < config.alpha).any()
-    print(f"A cluster is significant in {significant} of {n_cases} runs with swapped conditions.")
+        rng = np.random.default_rng([seed, case])
+        truth, voltages = sources(tutorial.true_head, "one", rng)
+        starts = rng.choice(quiet, 80, replace=False)
+        mixed = np.r_[starts[27:], rng.choice(blinking, 27, replace=False)]
+        found = [
+            tutorial.locations(tutorial.trials(own, voltages), sensors, 0)
+            for own, sensors in ((starts, tutorial.subject.sensors), (mixed, cleaned))
+        ]
+        if all(len(rows) for rows in found):
+            errors.append([scores(rows, truth)["first row's error"] for rows in found])
+    without, removed = np.mean(errors, axis=0)
+    print(f"{len(errors)} cases: {without:.1f} mm without blinks, {removed:.1f} with them removed.")
 
 
-def main(kind: str = "planted", n_cases: str = "100", seed: str = "0") -> None:
-    with Run(jobs=1) as run:
-        if kind == "group":
-            on_the_group(int(n_cases), int(seed), run)
-        else:
-            on_the_tutorial(kind, int(n_cases), int(seed), run)
+def real(run: Run, n_seeds: int = 1) -> None:
+    table = {}
+    for name, (file, settings, truth) in REAL.items():
+        recording, found = Path(os.environ["EEGBENCH_SAMPLES"], "generators", file), []
+        for seed in range(n_seeds):
+            # The rehearsal moves no place, so the further seeds do without it.
+            more = {"recording": recording, "seed": seed} | ({"rehearsal": 0} if seed else {})
+            with TemporaryDirectory() as folder:
+                config = validate(EvokedConfig, settings | ONLY_THE_ANSWER | more)
+                run_experiment(config, run, Path(folder))
+                rows = pd.read_csv(Path(folder, "locations.csv"))
+            found.append(rows[rows["recording"] == rows["recording"][0]])
+        print(name, found[0].iloc[:, 2:].to_string(index=False), sep="\n")
+        moves = [cdist(a[POSITION], b[POSITION]).min(axis=1).max() for a in found for b in found]
+        table[name] = (scores(found[0], np.array(truth)) if truth else {}) | {"moved": max(moves)}
+    frame = pd.DataFrame(table).T.astype(float)
+    print(frame.round(1).to_string(), f"\nMean error: {frame['error'].mean():.1f} mm")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with Run(jobs=1) as runner:
+        modes: dict[str, Any] = {"planted": planted, "blinks": blinks, "real": real}
+        modes[sys.argv[1]](runner, *map(int, sys.argv[2:]))

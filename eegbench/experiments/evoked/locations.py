@@ -9,6 +9,7 @@ import pandas as pd
 
 from eegbench.core.records import Array, Place
 from eegbench.core.seeds import derive_seed, generator
+from eegbench.electrodes.alignment import UNCONFIRMED
 from eegbench.experiments.calls import require
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.config import FEWEST_PLANTED
@@ -107,9 +108,7 @@ def _rows(places: Sequence[Place], entry: Chosen) -> pd.DataFrame:
 def _planted(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
     head, response = fitter.head, fitter.response
     turn = _TEMPLATE_TURN if head.on_template else _OWN_TURN
-    if head.on_template and any(
-        note.text.startswith("Neither 10-20") for note in response.trials.notes
-    ):
+    if head.on_template and any(note.text == UNCONFIRMED for note in response.trials.notes):
         turn = _UNCONFIRMED_TURN
     return require(
         fitter.run,

@@ -111,7 +111,7 @@ def test_an_average_without_a_baseline_rests_on_the_model_error(invert, raw, sce
         invert(average, model_error=0)
     found = invert(average, rehearsal=10)
     assert "cannot be measured" in found.notes
-    assert found.table("locations")["stability"].isna().all()
+    assert found.table("locations")["radius_mm"].notna().all()
     assert distance(found, "sloreta", scene) <= 30
 
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import eegbench
-from eegbench.experiments.evoked.locations import candidates, mean_error_mm
+from eegbench.core.records import Place
+from eegbench.experiments.evoked.locations import calibrated, mean_error_mm
 from tests.experiments.evoked.scenes import NAMES, ONSETS, SFREQ, XYZ, as_epochs, as_raw
 
-ANSWER = {"methods": ["random", "dipole-scan", "sloreta"], "rehearsal": 20, "t2": False}
+ANSWER = {"methods": ["random", "sloreta", "dipole-auto"], "rehearsal": 20, "t2": False}
 QUICK = {"methods": ["sloreta"], "t2": False}
 NONE = [np.nan] * 3
 
@@ -22,11 +23,12 @@ def clean(invert, raw):
     return invert(raw, **ANSWER)
 
 
-def test_the_best_method_answers_with_a_region_and_a_radius_that_holds_the_source(clean, scene):
+def test_the_posterior_answers_with_a_region_and_a_radius_that_holds_the_source(clean, scene):
     (location,), rehearsal = clean.table("locations").itertuples(), clean.table("rehearsal")
     assert np.linalg.norm(first(clean) - scene.at) < 7 < location.radius_mm < 30
-    assert (location.region, location.stability) == ("inferiorparietal-rh", 1)
-    assert rehearsal["method"].iloc[[0, -1]].tolist() == [location.method, "random"]
+    assert (location.region, location.method) == ("inferiorparietal-rh", "dipole-auto")
+    assert location.stability > 0.95
+    assert rehearsal["method"].iloc[-1] == "random"
     assert rehearsal["error_mm"].iloc[-1] > 3 * rehearsal["error_mm"][0]
     assert "(right inferior parietal)" in clean.page.headline
 
@@ -38,16 +40,38 @@ def test_the_methods_paragraph_names_the_rule_that_ran(raw, saved, tmp_path):
     assert "For sloreta, lambda was chosen by the discrepancy" in report
 
 
-def test_two_sources_are_both_listed(invert, scene):
-    other = np.linalg.norm(scene.head.grid.points_mm - [-42, 28, 28], axis=1).argmin()
-    pattern = scene.head.lead_field[:, other] @ [-0.7, 0.3, 0.6]
+@pytest.mark.parametrize(
+    ("place", "moment", "words"),
+    [
+        ([-42, 28, 28], [-0.7, 0.3, 0.6], "; and a source"),
+        ([-42, -56, 42], [-0.6, -0.3, 0.7], "each side"),
+    ],
+)
+def test_two_sources_are_both_listed(invert, scene, place, moment, words):
+    other = np.linalg.norm(scene.head.grid.points_mm - place, axis=1).argmin()
+    pattern = scene.head.lead_field[:, other] @ moment
     second = np.outer(pattern / pattern.std(), scene.signal.std(axis=0))
     run = invert(as_raw(scene.signal + second + scene.noise), **ANSWER)
     found = run.table("locations")
-    assert set(found["method"]) == {"sloreta"}
-    assert "dipoles of dipole-scan leave more" in run.notes
+    assert found["pair"].notna().tolist() == [words == "each side"] * 2
+    assert words in run.page.headline
     for source in (scene.at, scene.head.grid.points_mm[other]):
-        assert np.linalg.norm(found[XYZ][:2] - source, axis=1).min() <= 20
+        assert np.linalg.norm(found[XYZ] - source, axis=1).min() <= 10
+
+
+def test_without_the_posterior_the_rows_are_the_first_methods_peaks(invert, raw, scene):
+    run = invert(raw, **ANSWER | {"methods": ["random", "eloreta", "sloreta"]})
+    row = run.table("locations").iloc[0]
+    assert row[XYZ].tolist() == run.peaks.loc["eloreta", XYZ].tolist()
+    assert row["method"] == "eloreta"
+    assert np.linalg.norm(first(run) - scene.at) < row["radius_mm"] < 40
+
+
+def test_activity_everywhere_is_an_effect_that_cannot_be_located(invert, scene):
+    pattern = scene.head.gain @ np.random.default_rng(0).normal(size=scene.head.gain.shape[1])
+    effect = np.outer(pattern / pattern.std(), scene.signal.std(axis=0) / 2)
+    run = invert(as_raw(effect + scene.noise), **ANSWER)
+    assert "an effect that cannot be located" in run.page.headline
 
 
 def test_order_reference_and_scale_change_neither_answer_nor_rehearsal(invert, clean, scene):
@@ -134,25 +158,12 @@ def test_a_temporal_method_gets_the_windows_samples(invert, raw, scene):
     )
 
 
-def test_a_place_that_often_leads_in_the_resamples_is_a_candidate():
-    here, there, once = [0.0, 0, 0], [50.0, 0, 0], [0, 70.0, 0]
-    resampled = np.array(
-        [[here, NONE]] * 5 + [[there, here]] * 2 + [[there, NONE]] * 2 + [[once, NONE]]
-    )
-    found = candidates(np.array([here]), 1, resampled)
-    assert found.to_numpy().tolist() == [[*here, 0.7, 1], [*there, 0.4, 0]]
-
-
-def test_a_steady_ghost_does_not_lead():
-    here, there = [0.0, 0, 0], [50.0, 0, 0]
-    resampled = np.array([[here, there]] * 8 + [[there, NONE]] * 2)
-    assert candidates(np.array([here, there]), 1, resampled)["stability"].tolist() == [0.8, 1]
-
-
-def test_an_unsteady_peak_yields_to_a_steadier_one():
-    here, there = [0.0, 0, 0], [50.0, 0, 0]
-    resampled = np.array([[here, there]] * 4 + [[there, NONE]] * 6)
-    assert candidates(np.array([here, there]), 1, resampled)["stability"].tolist() == [1, 0.4]
+def test_a_radius_grows_to_hold_a_source_that_is_often_merged():
+    left, right, middle = [-40.0, 0, 0], [40.0, 0, 0], [0.0, 0, 0]
+    truth, place = np.array([[left, right]] * 20), Place(np.array(left), 12.0)
+    assert calibrated(place, truth, truth).radius_mm == 12
+    found = np.array([[left, right]] * 15 + [[middle, NONE]] * 5)
+    assert calibrated(place, truth, found).radius_mm == 40
 
 
 def test_a_pop_leaves_the_tutorials_answer_and_its_average_agrees(invert, tutorial):
@@ -168,10 +179,10 @@ def test_a_pop_leaves_the_tutorials_answer_and_its_average_agrees(invert, tutori
     assert np.linalg.norm(clean.table("locations")[XYZ] - first(average), axis=1).min() <= 20
 
 
-def test_the_tutorials_two_sources_are_not_merged_into_a_deep_one(invert, tutorial):
+def test_the_tutorials_broad_response_is_not_said_to_come_from_a_deep_source(invert, tutorial):
     settings = {"event": "square", "latency": 0.281, "head": "sphere", "rehearsal": 10, "t2": False}
     run = invert(tutorial, methods=["dipole-auto"], **settings)
-    assert len(run.table("locations")) > 1
+    assert "an effect that cannot be located" in run.page.headline
 
 
 def test_ghosts_and_omissions_cost_alike():
