@@ -82,12 +82,13 @@ def supported_name(points_mm: Array, regions: Array, position_mm: Array, radius_
         next((f"{lobe}-{side}" for lobe, parts in _LOBES.items() if re.search(parts, name)), name)
         for name, side in zip(names, sides, strict=True)
     ]
-    halves = [side and f"hemisphere-{side}" for side in sides]
-    other_side = "-rh" if position_mm[0] < 0 else "-lh"
-    for groups, needed in ((names, _MOSTLY), (lobes, _MOSTLY), (halves, _NEARLY_ALL)):
+    own_side, other_side = ("-lh", "-rh") if position_mm[0] < 0 else ("-rh", "-lh")
+    for groups in (names, lobes):
         for group in set(groups):
-            if shares[np.array(groups) == group].sum() > needed and other_side not in group:
+            if shares[np.array(groups) == group].sum() > _MOSTLY and other_side not in group:
                 return str(group)
+    if odds @ (points_mm[:, 0] * position_mm[0] > 0) > _NEARLY_ALL * odds.sum():
+        return f"hemisphere{own_side}"
     return ""
 
 
