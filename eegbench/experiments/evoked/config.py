@@ -146,15 +146,9 @@ class EvokedConfig(RunConfig, Epoching):
     """The number of permutations in a group's cluster test."""
     methods: Annotated[Methods, Field(min_length=1)] = named(DEFAULT_METHODS)
     """Names, or mappings of `name`, `label` and the method's parameters."""
-    all_maps: bool = False
+    all_maps: bool | None = None
     """Give each person of a group every method's map and T², also as NIfTI and `.stc` files.
-    It is on if `methods` is set."""
-
-    @model_validator(mode="after")
-    def _named_methods_run_on_everyone(self) -> Self:
-        if "all_maps" not in self.model_fields_set:
-            object.__setattr__(self, "all_maps", "methods" in self.model_fields_set)
-        return self
+    By default, only if `methods` lists others than the default ones."""
 
     @model_validator(mode="after")
     def _paper_keeps_its_own_rules(self) -> Self:
@@ -204,6 +198,11 @@ class EvokedConfig(RunConfig, Epoching):
 
     def model_error_for(self, n_channels: int) -> float:
         return default_model_error(n_channels) if self.model_error is None else self.model_error
+
+    @property
+    def wants_all_maps(self) -> bool:
+        chosen = tuple(entry.name for entry in self.methods) != DEFAULT_METHODS
+        return chosen if self.all_maps is None else self.all_maps
 
     @property
     def span_s(self) -> tuple[float, float] | None:

@@ -107,8 +107,8 @@ def _lead(
 
 def _for_members(plan: AnalysisPlan, answering: Sequence[str | None]) -> AnalysisPlan:
     """Unless all maps are wanted, a member needs only the method that answers."""
-    if plan.config.all_maps:
-        return plan
+    if plan.config.wants_all_maps:
+        return replace(plan, config=plan.config.model_copy(update={"all_maps": True}))
     methods = [entry for entry in plan.methods if entry.label in answering] or plan.methods[:1]
     return replace(plan, methods=methods, config=plan.config.model_copy(update={"t2": False}))
 

@@ -4,9 +4,8 @@ import mne
 import numpy as np
 import pytest
 
+from eegbench.api.planning import plan
 from eegbench.core.errors import InputError
-from eegbench.core.schema import validate
-from eegbench.experiments.evoked.config import EvokedConfig
 from tests.experiments.evoked.scenes import NAMES, ONSETS, SFREQ, XYZ, as_epochs, as_raw
 
 QUICK = {"methods": ["sloreta"], "t2": False, "all_maps": False}
@@ -125,6 +124,12 @@ def test_eight_people_without_a_time_are_significant(invert, two_groups):
     assert "--between controls patients" in found.notes
 
 
-def test_everyone_gets_all_maps_only_if_methods_are_named():
-    assert not validate(EvokedConfig, {"recording": "a"}).all_maps
-    assert validate(EvokedConfig, {"recording": "a", "methods": ["eloreta"]}).all_maps
+def test_people_get_all_maps_only_if_methods_are_chosen(invert, two_groups):
+    assert not plan("invert", [two_groups], {}).config.wants_all_maps
+    files = sorted(two_groups.glob("patients/*"))[:2]
+    few, many = (
+        invert(files, all_maps=it).folder / "each" / "s0-ave" / "go" for it in (False, None)
+    )
+    tables = {"average.csv", "estimates.h5", "peaks.csv", "response.json"}
+    assert {it.name for it in few.iterdir()} == tables
+    assert {it.name for it in many.iterdir()} > tables | {"enet.nii.gz", "sloreta-vl.stc"}
