@@ -26,6 +26,7 @@ from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
 from eegbench.inverse.clusters import cluster_test
 from eegbench.inverse.noise import welch_dof
+from eegbench.inverse.sensors import sensors_of
 from eegbench.recordings.records import Trials
 
 _FILTER = {"name": "eloreta", "lam": 1 / 9}
@@ -42,7 +43,9 @@ class Filter:
 
 def filter_of(run: Run, subject: EvokedData) -> Filter:
     (entry,) = choose_methods([MethodChoice.model_validate(_FILTER)], inverse_methods)
-    sensors, head = subject.sensors, subject.head
+    head = subject.head
+    # Without the data's own span, everyone on one cap shares the group's filter.
+    sensors = sensors_of(head.gain, head.grid, removed=subject.lead.projections, cap=head.cap)
     problem = sensors.problem(np.zeros(len(head.cap.names)), None)
     given: dict[str, Any] = {"method": entry.method, "parameters": entry.parameters}
     values = require(run, "eLORETA's filter", linear_filter, problem=problem, **given)
