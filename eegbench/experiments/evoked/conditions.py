@@ -136,6 +136,8 @@ def _cut(
     if not events:
         return {}
     cut = cut_conditions(loaded, config, events, config.span_s, config.baseline, _SHOWN_AFTER_S)
+    if config.head.file:  # If it lacks these electrodes, that costs this run and not the group.
+        load_head(config.head, next(iter(cut.values())).cap)
     return _without_components(cut, loaded, find_ica(config.ica, file.name)) if config.ica else cut
 
 

@@ -42,8 +42,8 @@ def aligned(parts: Sequence[Trials], settings: HeadSettings) -> tuple[list[Trial
         )
     names = [*dict.fromkeys(moved)]
     text = (
-        f"To be pooled, {count(len(names), 'recording')} had missing electrodes and removed "
-        f"directions filled in, through minimum-norm sources: {in_prose(names, 6)}."
+        f"To be pooled, {count(len(names), 'recording')} had the fullest cap's electrodes and any "
+        f"removed directions filled in, through minimum-norm sources: {in_prose(names, 6)}."
     )
     return found, [Note("", text, "changed")] * bool(names)
 

@@ -54,7 +54,7 @@ def test_runs_are_pooled_before_a_contrast_and_a_bad_run_costs_only_itself(inver
     assert (found.facts.n_trials, found.facts.n_averaged) == (2, 160)
     assert [it.subject for it in found.failures] == ["sub-1_run-3_eeg"]
     assert "a copy or the mean of sub-2_run-2_eeg" in found.notes
-    assert "missing electrodes" not in found.notes
+    assert "filled in" not in found.notes
     assert np.linalg.norm(found.peaks.loc["sloreta", XYZ] - scene.at) <= 14
     with pytest.raises(InputError, match="Choose among attend"):
         invert([*tmp_path.glob("sub-2*")], event=None, **QUICK)
@@ -86,7 +86,7 @@ def test_copies_and_grand_averages_are_no_people(invert, scene, tmp_path):
     assert found.table("responses")["recording"].tolist()[1:] == [f"p{n}-ave" for n in range(5)]
     assert found.table("clusters")["p"][0] == 0.0625
     assert "no cluster can be significant" in found.notes
-    assert "missing electrodes" not in found.notes
+    assert "filled in" not in found.notes
 
     for copy in range(7):
         write(tmp_path / "copies" / f"c{copy}_raw.fif", as_raw(scene.noise))
