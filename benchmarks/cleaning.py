@@ -14,7 +14,7 @@ import mne
 import numpy as np
 from scipy.signal import welch
 
-from benchmarks.artefacts import KINDS, SAMPLES, SFREQ, artefact, clean_eeg
+from benchmarks.artefacts import KINDS, SAMPLES, SFREQ, artefact, clean_eeg, motor_run
 from benchmarks.harness import Row, cpu_seconds
 from benchmarks.mne_cleaning import theirs
 from eegbench.core.records import Array, Recording
@@ -39,7 +39,10 @@ def measure() -> Iterator[Row]:
     mne.set_log_level("error")
     yield from _added_artefacts()
     yield from _motor_runs()
-    yield _whole_commands()
+    raw, rng = clean_eeg("Subject02"), np.random.default_rng(100)
+    added = sum(artefact(it, 7, raw, rng) for it in KINDS)
+    yield _whole_commands(mne.io.RawArray(raw.get_data() + added, raw.info))
+    yield _whole_commands(motor_run(7).copy().set_montage("colin27_1005"))
 
 
 def _added_artefacts() -> Iterator[Row]:
@@ -109,12 +112,10 @@ def _motor_runs() -> Iterator[Row]:
         yield Row(f"R{number:02}, at 60 Hz", 100 * mains[1] / mains[0], unit="% left", at_most=10)
 
 
-def _whole_commands() -> Row:
-    """With start-up, and for eegbench with its ranking, exports and report."""
+def _whole_commands(raw: mne.io.BaseRaw) -> Row:
+    """With start-up, and for eegbench with its scores, exports and report."""
     with TemporaryDirectory() as folder:
-        raw, rng = clean_eeg("Subject02"), np.random.default_rng(100)
-        added = sum(artefact(it, 7, raw, rng) for it in KINDS)
-        mne.io.RawArray(raw.get_data() + added, raw.info).save(path := f"{folder}/a_raw.fif")
+        raw.save(path := f"{folder}/a_raw.fif")
         flags = f"--method infomax --remove {','.join(_REMOVED)} --jobs 1 --out"
         seconds = []
         for words in (
@@ -127,4 +128,10 @@ def _whole_commands() -> Row:
                 [sys.executable, "-m", *words], check=True, capture_output=True, env=empty
             )
             seconds.append(sum(os.times()[2:4]) - start)
-    return Row("The whole command", seconds[0], _PEER, seconds[1], at_least=2)
+    return Row(
+        f"The whole command, {len(raw.ch_names)} channels",
+        seconds[0],
+        _PEER,
+        seconds[1],
+        at_least=2,
+    )

@@ -34,6 +34,7 @@ _BEATING_KURTOSIS = 5.0
 _FOREHEAD = 0.75
 # In standard deviations of the background: a blink, and a component's size during blinks.
 _BLINK_SIZE, _SWING = 4.0, 3.0
+_BLINK_MICROVOLTS = 50.0
 # The density from 20 to 45 Hz over that from 2 to 12 Hz. The brain's is far below 1.
 _RISING = 2.0
 _SURELY_BRAIN = 0.99
@@ -163,7 +164,8 @@ def _swing_in_blinks(sources: Array, maps: Array, near: Array, sfreq: float) -> 
     slow = gaussian_filter1d(sources, 0.02 * sfreq)[:, :: max(1, int(sfreq / 25))]
     channels = np.abs(maps.T @ slow)
     peak, usual = channels.argmax(axis=0), np.median(channels, axis=1) / 0.6745
-    blinking = near[peak] & (channels.max(axis=0) > _BLINK_SIZE * usual[peak])
+    least = np.maximum(_BLINK_SIZE * usual, _BLINK_MICROVOLTS)
+    blinking = near[peak] & (channels.max(axis=0) > least[peak])
     if blinking.mean() < 0.002:
         return np.zeros(len(sources))
     during = np.sqrt((slow[:, blinking] ** 2).mean(axis=1))
