@@ -55,7 +55,10 @@ class Remainder:
 
 
 class Scan:
-    """blocks: the candidates' fields, (n, n_orient, n_sensors). maps: (n_sensors, n_maps)."""
+    """blocks: the candidates' fields, (n, n_orient, n_sensors). maps: (n_sensors, n_maps).
+
+    The candidates are the problem's points, or patches about them, an order at a time.
+    """
 
     def __init__(self, blocks: Array, maps: Array, problem: Problem) -> None:
         self._blocks, self._maps = blocks, maps
