@@ -1,16 +1,14 @@
 """From a lab's file to a clean, unfiltered recording. Every use of a recording starts here."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 
 from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
+from eegbench.core.privacy import without_folders
 from eegbench.core.records import Array
 from eegbench.electrodes.names import parse_labels
-from eegbench.recordings.formats.bids import sidecars
-from eegbench.recordings.formats.files import files_of, places
 from eegbench.recordings.formats.reading import read_contents
 from eegbench.recordings.records import Contents, Loaded, NoteLog, RecordingFile
 from eegbench.recordings.repairs.channels import Channels, sort_channels
@@ -40,19 +38,10 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
     eyes: whether to keep the eye and heart channels. Without them, their gaps cost no samples.
     """
     settings = settings.loading
-    expected = [*files_of(file.path), *sidecars(file.path), *settings.electrode_files]
-    folders = {str(place.parent) for path in expected for place in (path, *places(path))}
-
-    def private(text: str) -> str:
-        """Notes and refusals reach reports, and a path may name the patient."""
-        for folder in sorted(folders, key=len, reverse=True):
-            text = text.replace(folder + os.sep, "")
-        return text
-
     try:
-        recording = _load(file, settings, eyes)
+        return _load(file, settings, eyes)
     except InputError as error:
-        text = private(str(error))
+        text = without_folders(str(error))
         raise InputError(
             text if text.startswith(file.path.name) else f"{file.path.name}: {text}"
         ) from error
@@ -61,8 +50,6 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
             f"{file.path.name}: There is too little memory to read it. Free some or raise the "
             "limit, or downsample it."
         ) from None
-    notes = tuple(replace(note, text=private(note.text)) for note in recording.notes)
-    return replace(recording, notes=notes)
 
 
 def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
@@ -126,7 +113,7 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
         first_time_s=contents.first_time_s,
         n_averaged=contents.n_averaged,
         projections=None if contents.projections is None else contents.projections[:, rows],
-        notes=tuple(log.notes),
+        notes=tuple(replace(note, text=without_folders(note.text)) for note in log.notes),
         checksums=checksums(contents.files + (settings.electrode_files if cap else [])),
         file_channels=tuple(contents.layout.names[row] for row in rows),
         mne_scale=contents.mne_scale[rows] / factors[sound],
