@@ -14,7 +14,7 @@ _KINDS = {"eye": "Blinks", "muscle": "Muscle", "heart": "Heartbeat", "line": "Ma
 _KEYS = ["recording", "method"]
 _MOST_SENTENCES, _MOST_PANELS = 3, 9
 _CAPTION = (
-    "Components count from 0; doubtful ones were kept. Artefacts are given before and after, in "
+    "Artefacts are given before and after, in "
     "µV: blinks and muscle in the worst 2% of the time, where some EEG always remains. EEG lost "
     "is the change from 2 to 30 Hz where there was no artefact, as a share of the power there, "
     "and alpha kept the power from 8 to 13 Hz there, both in the median channel."
@@ -51,7 +51,8 @@ def cleaning_sentences(cleanings: pd.DataFrame, kinds: list[str]) -> list[str]:
 def cleaning_blocks(cleanings: pd.DataFrame, folder: Path) -> list[Block]:
     if cleanings.empty:
         return []
-    frame = cleanings[[*_KEYS, "written", "removed", "doubtful"]].rename(columns=str.capitalize)
+    named = cleanings.rename(columns=str.capitalize)
+    frame, taken = named.iloc[:, :2].copy(), named.loc[:, :"Doubtful"]
     for kind, name in _KINDS.items():
         frame[name] = [_sizes(row, kind) for _, row in cleanings.iterrows()]
     frame["EEG lost (%)"] = cleanings["eeg_lost_percent"]
@@ -62,6 +63,7 @@ def cleaning_blocks(cleanings: pd.DataFrame, folder: Path) -> list[Block]:
     caption += " These cleanings lost the most." * (len(cleanings) > _MOST_PANELS)
     return [
         Table("cleaning", frame, _CAPTION, formats=dict.fromkeys(frame.columns[-2:], ".1f")),
+        Table("cleaning-components", taken, "Components count from 0. Doubtful ones were kept."),
         Picture("cleaning-spectra", partial(_spectra, spectra), caption),
     ]
 

@@ -111,7 +111,7 @@ def _clean(
         log.info(f"{done.gaps:,} samples at which a channel is flat or empty were not cleaned.")
     if lost > _NOTABLE_LOSS:
         log.warning(f"{method} changed {lost:.0f}% of the EEG's power where there is no artefact.")
-    if "eye" in kinds and row["eye_after_uv"] > max(_BLINK_MICROVOLTS, row["eye_before_uv"] / 3):
+    if "eye" in kinds and row["eye_after_uv"] > _BLINK_MICROVOLTS:
         log.warning(
             f"{method} left slow waves of {row['eye_after_uv']:.0f} µV at the forehead. Reject "
             "those spans, or try another --method."
