@@ -95,5 +95,9 @@ def _complete_inversion(folder: Path, measure: str, methods: list[MethodFacts]) 
     board = read_table(folder, "leaderboard")
     criteria = criteria_of(it for it in localisation_measures.values() if it.name in board)
     write_criteria(criteria.values(), folder)
+    intervals = [f"{name}_{end}" for name in criteria for end in ("low", "high")]
+    write_csv(
+        board.reindex(columns=[*dict.fromkeys([*board, *intervals])]), folder / "leaderboard.csv"
+    )
     counted = counted_scores(folder, "scores", criteria, methods)
     verdict_of(counted, criteria, measure, methods).write(folder)

@@ -60,5 +60,6 @@ def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
 
     result = frame.copy()
     for column in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
-        result[column] = frame[column].map(changed)
+        if frame[column].notna().any():  # `map` would turn an empty one into numbers.
+            result[column] = frame[column].map(changed)
     return result.rename(columns=changed)
