@@ -95,11 +95,6 @@ def reciprocal(values: Array) -> Array:
     return np.divide(1.0, values, out=np.zeros_like(values), where=values > 0)
 
 
-def inverse_roots(blocks: Array) -> Array:
-    """(B B')^(-1/2) of each block B, by the pseudo-inverse: (n_points, n_orient, n_orient)."""
-    return gram_roots(grams(blocks))
-
-
 def grams(blocks: Array) -> Array:
     """B B' of each block."""
     return squared_norms(blocks)[:, None, None] if blocks.shape[1] == 1 else blocks @ blocks.mT

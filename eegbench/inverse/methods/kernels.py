@@ -8,7 +8,8 @@ from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import (
     flat,
-    inverse_roots,
+    gram_roots,
+    grams,
     point_blocks,
     sensitivities,
     transformed,
@@ -118,7 +119,7 @@ def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
 def _reweighted(kernel: Kernel, lam: float) -> Kernel:
     for _ in range(_MOST_ITERATIONS):
         whitener = kernel.whitener(lam)
-        roots = inverse_roots(transformed(kernel.gain, whitener))
+        roots = gram_roots(grams(transformed(kernel.gain, whitener)))
         kernel = _kernel(kernel.gain, roots @ kernel.gain)
         # R is a function of the whitener, so it has settled once the old one still whitens.
         whitened = whitener.T @ kernel.modes * np.sqrt(kernel.variances + lam)

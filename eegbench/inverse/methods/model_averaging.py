@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from numpy.random import Generator
 from pydantic import Field
+from scipy.spatial.distance import cdist
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Estimate, Problem
@@ -20,6 +21,7 @@ from eegbench.inverse.methods.blocks import (
     whole_gain,
 )
 from eegbench.inverse.methods.kernels import smooth_prior
+from eegbench.inverse.methods.patches import spread_order
 from eegbench.inverse.methods.signals import signal_of
 
 Model = frozenset[int]
@@ -129,15 +131,8 @@ def partition(positions_mm: Array, n_orient: int) -> Array:
     if np.abs(np.subtract(ends, _TEMPLATE_ENDS_MM)).max() < _ENDS_WITHIN_MM:
         return np.unique(region_names(positions_mm, cortex=n_orient == 1), return_inverse=True)[1]
     # Each part gathers round a point that lies as far as possible from the parts before it.
-    labels = np.zeros(len(positions_mm), dtype=int)
-    gaps = np.full(len(positions_mm), np.inf)
-    centre = positions_mm[positions_mm[:, 2].argmax()]
-    for part in range(min(_MOST_PARTS, -(-len(labels) // _POINTS_PER_PART))):
-        distances = np.linalg.norm(positions_mm - centre, axis=1)
-        labels[distances < gaps] = part
-        gaps = np.minimum(gaps, distances)
-        centre = positions_mm[gaps.argmax()]
-    return labels
+    count = min(_MOST_PARTS, -(-len(positions_mm) // _POINTS_PER_PART))
+    return cdist(positions_mm, positions_mm[spread_order(positions_mm, count)]).argmin(axis=1)
 
 
 @memoised

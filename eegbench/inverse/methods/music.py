@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, PositiveFloat
 
-from eegbench.core.records import Array, Estimate, Problem
+from eegbench.core.records import Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.blocks import flat, no_sources, point_blocks, with_courses
+from eegbench.inverse.methods.blocks import flat, no_sources, with_courses
 from eegbench.inverse.methods.patches import Order, doubling_orders, patch_dictionary
 from eegbench.inverse.methods.scans import Candidate, Scan
-from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, signal_of
+from eegbench.inverse.methods.signals import MARGIN, MARGINS, signal_of
 
 Count = Annotated[int, Field(ge=1, le=50)]
 
@@ -37,14 +37,7 @@ def rap_music(
     Each is projected out before the next is sought, and their courses are fitted together. Without
     `n_sources`, a component counts if it exceeds `margin` times the noise's strongest.
     """
-    signal = signal_of(problem)
-    if signal is None:
-        return Estimate(no_sources(problem))
-    blocks = point_blocks(problem.gain, problem.n_orient)
-    points, directions = _scan(blocks, signal, n_sources or signal.n_components(margin))
-    patterns = np.zeros((*blocks.shape[:2], len(points)))
-    patterns[points, :, np.arange(len(points))] = directions
-    return Estimate(with_courses(flat(patterns), problem), df=float(len(points)))
+    return flex_music(problem, rng, n_sources=n_sources, margin=margin, max_order=0)
 
 
 @inverse_method(
@@ -75,17 +68,11 @@ def flex_music(
     if signal is None:
         return Estimate(no_sources(problem))
     dictionary = patch_dictionary(problem, doubling_orders(min_order, max_order))
-    found, directions = _scan(dictionary.fields, signal, n_sources or signal.n_components(margin))
-    shapes = dictionary.currents(found, np.eye(len(found)))
-    patterns = flat(shapes[:, None, :] * directions.T)
-    return Estimate(with_courses(patterns, problem), df=float(len(found)))
-
-
-def _scan(blocks: Array, signal: Signal, n_sources: int) -> tuple[Array, Array]:
-    """The blocks that correlate best with the signal's subspace, and a direction for each."""
-    maps = signal.maps[:, :n_sources]
-    scan = Scan(blocks, maps / np.linalg.norm(maps, axis=0), signal.problem)
+    maps = signal.maps[:, : n_sources or signal.n_components(margin)]
+    scan = Scan(dictionary.fields, maps / np.linalg.norm(maps, axis=0), problem)
     found: list[Candidate] = []
     for _ in range(maps.shape[1]):
         found.append(scan.beside([source.field for source in found]).best())
-    return np.array([each.index for each in found]), np.array([each.direction for each in found])
+    shapes = dictionary.currents(np.array([each.index for each in found]), np.eye(len(found)))
+    patterns = flat(shapes[:, None, :] * np.transpose([each.direction for each in found]))
+    return Estimate(with_courses(patterns, problem), df=float(len(found)))

@@ -1,5 +1,6 @@
 """Sparse Bayesian learning over patches: FLEX-Champagne and multiple sparse priors."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from eegbench.inverse.methods.patches import (
     spread_order,
 )
 from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, signal_of
-from eegbench.inverse.methods.sparse_bayes import Learned, Prior, channel_fields, learn_with_noise
+from eegbench.inverse.methods.sparse_bayes import Prior, channel_fields, learn_with_noise
 
 # Further directions at the sensors hold almost nothing of any patch's field.
 _MOST_MODES = 64
@@ -59,8 +60,8 @@ def flex_champagne(
     counts = np.ceil(n_points / (1 + np.array(orders) / _ORDERS_PER_POINT)).astype(int)
     patches = np.concatenate([k * n_points + centres[:count] for k, count in enumerate(counts)])
     fields, channels = dictionary.fields[patches], channel_fields(problem) @ modes.T
-    learned, moments = _learn(signal, modes, fields, channels, margin, max_iterations)
-    return learned.estimate(_sources(dictionary, patches[learned.prior.points], moments))
+    kept, moments, summary = _learn(signal, modes, fields, channels, margin, max_iterations)
+    return summary(_sources(dictionary, patches[kept], moments))
 
 
 @inverse_method(
@@ -99,12 +100,11 @@ def multiple_sparse_priors(
     mirror = np.array([-1.0, 1.0, 1.0] if problem.n_orient == 3 else [1.0])[:, None]
     left, right = dictionary.fields[pairs.T]
     fields = np.concatenate([dictionary.fields[single], left + mirror * right])
-    learned, moments = _learn(signal, modes, fields, modes.T[:0], margin, max_iterations)
-    kept = learned.prior.points
+    kept, moments, summary = _learn(signal, modes, fields, modes.T[:0], margin, max_iterations)
     paired = kept >= len(single)
     patches = np.r_[np.r_[single, pairs[:, 0]][kept], pairs[kept[paired] - len(single), 1]]
     moments = np.concatenate([moments, mirror * moments[paired]])
-    return learned.estimate(_sources(dictionary, patches, moments))
+    return summary(_sources(dictionary, patches, moments))
 
 
 def _mirrored_centres(positions_mm: Array, count: int) -> Array:
@@ -124,8 +124,8 @@ def _spatial_modes(problem: Problem) -> Array:
 
 def _learn(
     signal: Signal, modes: Array, fields: Array, channels: Array, margin: float, max_iterations: int
-) -> tuple[Learned, Array]:
-    """The model, from equal powers at the sensors, and the moments of the fields that it keeps.
+) -> tuple[Array, Array, Callable[[Array], Estimate]]:
+    """The fields that are kept, from equal powers at the sensors, their moments, and the estimate.
 
     Learning from all samples would give every rhythm of the background a patch.
     """
@@ -134,9 +134,9 @@ def _learn(
     start = Prior(seen, np.full(len(seen), len(modes) / len(seen)))
     v = modes @ signal.maps[:, : signal.n_components(margin)] / np.sqrt(signal.power)
     floor = max(signal.noise_fraction(), signal.head_fraction())
-    learned = learn_with_noise(blocks, channels, v, floor, start, max_iterations)
-    data = modes @ signal.problem.data
-    return learned, learned.prior.moments(blocks, norms, learned.whitener, data)
+    prior, whitener, summary = learn_with_noise(blocks, channels, v, floor, start, max_iterations)
+    moments = prior.moments(blocks, norms, whitener, modes @ signal.problem.data)
+    return prior.points, moments, summary
 
 
 def _sources(dictionary: Dictionary, patches: Array, moments: Array) -> Array:

@@ -1,7 +1,8 @@
 """Sparse Bayesian learning: a prior variance for each point, by maximum marginal likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -51,23 +52,6 @@ class Prior:
         filters = transformed(blocks[self.points], whitener @ whitener.T)
         filters *= (self.variances / norms[self.points])[:, None, None]
         return transformed(filters, data)
-
-
-@dataclass(frozen=True, eq=False)
-class Learned:
-    """noise: its covariance. whitener: T, with T T' = C⁻¹. Both are for data of power 1."""
-
-    prior: Prior
-    noise: Array
-    whitener: Array
-
-    def estimate(self, sources: Array) -> Estimate:
-        return Estimate(
-            sources,
-            lam=float(self.noise.diagonal().mean()),
-            df=float(len(self.noise) - np.sum(self.noise @ self.whitener * self.whitener)),
-            converged=self.prior.converged,
-        )
 
 
 @inverse_method(
@@ -120,7 +104,7 @@ def gamma_map(
     score = float(selection.gcv(rss * signal.power, df, len(v)))
     whitener = _whitener(blocks[prior.points], prior.variances, lam)
     return Estimate(
-        _posterior_mean(problem, blocks, norms, prior, whitener),
+        on_the_grid(prior.points, prior.moments(blocks, norms, whitener, problem.data), problem),
         lam=lam,
         gcv=score if np.isfinite(score) else None,
         df=float(df),
@@ -155,9 +139,11 @@ def champagne(
     # A few samples cannot tell noise from sources, so there the given noise counts.
     given = signal.noise_fraction() / signal.n_samples
     floor = max(signal.head_fraction(), given, _LEAST_NOISE)
-    learned = learn_with_noise(blocks, channel_fields(problem), v, floor, start, max_iterations)
-    sources = _posterior_mean(problem, blocks, norms, learned.prior, learned.whitener)
-    return learned.estimate(sources)
+    prior, whitener, summary = learn_with_noise(
+        blocks, channel_fields(problem), v, floor, start, max_iterations
+    )
+    moments = prior.moments(blocks, norms, whitener, problem.data)
+    return summary(on_the_grid(prior.points, moments, problem))
 
 
 def channel_fields(problem: Problem) -> Array:
@@ -167,14 +153,16 @@ def channel_fields(problem: Problem) -> Array:
 
 def learn_with_noise(
     blocks: Array, channels: Array, v: Array, floor: float, start: Prior, max_iterations: int
-) -> Learned:
-    """Run `champagne_updates` until they settle."""
+) -> tuple[Prior, Array, Callable[[Array], Estimate]]:
+    """The prior once `champagne_updates` settle, its whitener, and the estimate for any sources."""
     updates = champagne_updates(blocks, channels, v, floor, start)
     for _ in range(max_iterations):
         prior, noise = next(updates)
         if prior.converged:
             break
-    return Learned(prior, noise, _whitener(blocks[prior.points], prior.variances, noise))
+    whitener = _whitener(blocks[prior.points], prior.variances, noise)
+    lam, df = float(noise.diagonal().mean()), float(len(v) - np.sum(noise @ whitener * whitener))
+    return prior, whitener, partial(Estimate, lam=lam, df=df, converged=prior.converged)
 
 
 def champagne_updates(
@@ -270,12 +258,6 @@ def _factors(blocks: Array, v: Array, whitener: Array) -> Array:
 
 def _kept(variances: Array, factors: Array, noise: float) -> Array:
     return (variances > _PRUNED * variances.max(initial=noise)) | (factors > 1)
-
-
-def _posterior_mean(
-    problem: Problem, blocks: Array, norms: Array, prior: Prior, whitener: Array
-) -> Array:
-    return on_the_grid(prior.points, prior.moments(blocks, norms, whitener, problem.data), problem)
 
 
 def _covariance(blocks: Array, variances: Array) -> Array:

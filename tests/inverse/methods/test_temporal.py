@@ -12,7 +12,7 @@ from eegbench.core.errors import Skipped
 from eegbench.core.registry import inverse_methods
 from eegbench.heads.cortex import template_cortex
 from eegbench.inverse.methods import model_averaging, sparse_bayes
-from eegbench.inverse.methods.blocks import inverse_roots, point_blocks
+from eegbench.inverse.methods.blocks import gram_roots, grams, point_blocks
 from eegbench.inverse.methods.dynamic_loreta import filtered
 from eegbench.inverse.methods.group_lasso import GroupLasso
 from eegbench.inverse.methods.kernels import smooth_kernel
@@ -132,7 +132,7 @@ def test_the_closed_form_of_the_inverse_root():
     blocks = 10 ** rng.uniform(-2, 0, (500, 3, 1)) * rng.normal(size=(500, 3, 6))
     blocks[0], blocks[1] = np.eye(3, 6), np.diag([1, 1, 0.1]) @ np.eye(3, 6)
     left, _, right = np.linalg.svd(blocks, full_matrices=False)
-    np.testing.assert_allclose(inverse_roots(blocks) @ blocks, left @ right, atol=1e-7)
+    np.testing.assert_allclose(gram_roots(grams(blocks)) @ blocks, left @ right, atol=1e-7)
 
 
 def patches(problem, order):
