@@ -1,4 +1,4 @@
-"""Methods that allow for sub-Gaussian sources give mains hum a component of its own."""
+"""Methods that allow for sub-Gaussian sources, or use spectra, isolate mains hum."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def hum_shares(sources, waves):
 @pytest.mark.parametrize(("microvolts", "n_phases"), [(20, 1), (3, 1), (10, 2)])
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("extended-infomax", {}), ("picard-o", {}), ("picard", {"extended": True})],
+    [("extended-infomax", {}), ("picard-o", {}), ("picard", {"extended": True}), ("ica-auto", {})],
 )
 def test_hum_takes_one_component_for_each_phase(eeg, name, parameters, microvolts, n_phases):
     data, waves = with_hum(eeg, microvolts, n_phases, seed=microvolts)

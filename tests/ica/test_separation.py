@@ -17,6 +17,7 @@ THEORY = {
     "picard": ([L], [V, C]),
     "picard-o": ([V, L], [C]),
     "amica": ([V, L], [C]),
+    "ica-auto": ([L, C, B], [V]),
     "fastica": ([V, L], [C]),
     "jade": ([V, L, B], [C]),
     "jade-opt": ([V, L, B], [C]),
