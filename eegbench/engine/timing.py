@@ -3,12 +3,14 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.machinery import ModuleSpec
 from time import perf_counter
 from types import ModuleType
 from typing import Any, Self
+
+import psutil
 
 
 class _Clocks(threading.local):
@@ -21,14 +23,18 @@ _clocks = _Clocks()
 
 
 class Stopwatch:
-    """`with Stopwatch() as watch: ...`, then `watch.seconds` of wall time.
+    """`with Stopwatch() as watch: ...`, then `watch.seconds` by its `clock`.
 
     on_change: called with the seconds so far and whether the watch now runs, each time that it
         starts, pauses or resumes.
     """
 
-    def __init__(self, on_change: Callable[[float, bool], None] | None = None) -> None:
-        self.seconds = 0.0
+    def __init__(
+        self,
+        on_change: Callable[[float, bool], None] | None = None,
+        clock: Callable[[], float] = perf_counter,
+    ) -> None:
+        self.seconds, self._clock = 0.0, clock
         self._since: float | None = None
         self._on_change = on_change
 
@@ -45,10 +51,21 @@ class Stopwatch:
 
     def _switch(self, *, running: bool) -> None:
         if self._since is not None:
-            self.seconds += perf_counter() - self._since
+            self.seconds += self._clock() - self._since
         if self._on_change:
             self._on_change(self.seconds, running)
-        self._since = perf_counter() if running else None
+        self._since = self._clock() if running else None
+
+
+def children_seconds() -> float:
+    """Return the processor time of all that this process has started, whether ended or running."""
+    own = psutil.Process()
+    seconds = own.cpu_times().children_user + own.cpu_times().children_system
+    for child in own.children(recursive=True):
+        with suppress(psutil.Error):
+            times = child.cpu_times()
+            seconds += times.user + times.system + times.children_user + times.children_system
+    return float(seconds)
 
 
 def _pause() -> None:

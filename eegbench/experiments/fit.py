@@ -6,6 +6,7 @@ It imports no measure, so that editing one refits nothing.
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
+from time import process_time
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from eegbench.core.checks import checked_unmixing
 from eegbench.core.records import Problem, Recording
 from eegbench.core.registry import Method
-from eegbench.engine.timing import Stopwatch
+from eegbench.engine.timing import Stopwatch, children_seconds
 from eegbench.inverse.samples import apply_method
 
 Given = TypeVar("Given")
@@ -22,7 +23,10 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True, eq=False)
 class Fit(Generic[Result]):
-    """stochastic: the method drew random numbers, so another seed may give another result."""
+    """seconds: of processor time, with that of the processes which the method started.
+
+    stochastic: the method drew random numbers, so another seed may give another result.
+    """
 
     result: Result
     seconds: float
@@ -38,14 +42,18 @@ def fit(
     untouched = _progress(rng)
     _seed_globals(seed)
     result: Any
-    with Stopwatch() as watch:
+    # Looking for child processes takes longer than many a fit, and our own methods start none.
+    children = (lambda: 0.0) if method.built_in else children_seconds
+    earlier = children()
+    with Stopwatch(clock=process_time) as watch:
         if isinstance(given, Problem):
             result = apply_method(cast(Any, method), given, rng, parameters)
         else:
             result = method.function(given, rng, **parameters)
     if isinstance(given, Recording):
         result = checked_unmixing(result, given)
-    return Fit(result, watch.seconds, stochastic=_progress(rng) != untouched)
+    seconds = watch.seconds + max(children() - earlier, 0.0)
+    return Fit(result, seconds, stochastic=_progress(rng) != untouched)
 
 
 def _seed_globals(seed: int) -> None:
