@@ -140,7 +140,7 @@ def _caveats(results: EvokedResults, answer: pd.DataFrame, config: EvokedConfig)
     if (located := _located(answer)).empty:
         return
     if vague := len(answer) - len(located):
-        yield f"The table also lists {count(vague, 'source')} that cannot be located."
+        yield f"The table also lists {count(vague, 'possible source')} that cannot be located."
     if not config.rehearsal:
         yield "Without the rehearsal, the radii are the method's own and may be too small."
     if results.facts.n_trials == 1:

@@ -21,8 +21,11 @@ _DIRECTIONS = 48
 _WIDTHS_MM, _MOST_DIFFUSION_STEPS = np.array([0.0, 6.0, 12.0]), 30
 # The power of diffuse activity, as a share of the data's. Each level is as likely as the next.
 _DIFFUSE_SHARES = np.geomspace(0.002, 0.25, 8)
-_GAIN_ERROR, _ELECTRODE_ERROR_MM, _WHITE_ERROR = 0.05, 5.0, 0.03
-_SLOPE_REACH_MM = 50.0
+# The head's error: shares of a channel's own voltage and of the whole map's, and shifts of the map.
+_GAIN_ERROR, _WHITE_ERROR = 0.05, 0.03
+_ELECTRODE_ERROR_MM, _SHAPE_ERROR_MM = 5.0, 7.0
+# Maps and the head's shape are smooth over this distance; slopes are fitted with this ridge.
+_SMOOTH_MM, _SMOOTHING = 50.0, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,14 +124,13 @@ def _columns(signal: Signal) -> tuple[Array, Array]:
     if problem.noise_share is not None and problem.noise_share.any():
         noise = noise @ problem.noise_share
     kept = _noise_kept(problem, maps) if signal.n_samples > 1 else np.ones(1)
-    to_sensors, head = np.eye(len(maps)), _WHITE_ERROR**2 * np.mean(maps**2, axis=0) + 0 * maps
-    if problem.projection is not None and problem.electrodes_mm is not None:
-        to_sensors = problem.projection
-        voltages = to_sensors.T @ np.linalg.solve(to_sensors @ to_sensors.T, maps)
-        head = _head_error(voltages, problem.electrodes_mm)
-    sizes = kept * np.trace(noise) + np.sum(to_sensors**2, axis=0) @ head
-    of_head = to_sensors * np.mean(head / sizes, axis=1) @ to_sensors.T
-    return maps / np.sqrt(sizes), noise * np.mean(kept / sizes) + of_head
+    heads = np.multiply.outer(_WHITE_ERROR**2 * np.mean(maps**2, axis=0), np.eye(len(maps)))
+    if (projection := problem.projection) is not None and problem.electrodes_mm is not None:
+        voltages = projection.T @ np.linalg.solve(projection @ projection.T, maps)
+        heads = projection @ _head_error(voltages.T, problem.electrodes_mm) @ projection.T
+    errors = np.multiply.outer(kept, noise) + heads
+    sizes = np.trace(errors, axis1=1, axis2=2)
+    return maps / np.sqrt(sizes), np.tensordot(1 / sizes, errors, 1) / len(sizes)
 
 
 def _noise_kept(problem: Problem, maps: Array) -> Array:
@@ -143,11 +145,15 @@ def _noise_kept(problem: Problem, maps: Array) -> Array:
     return np.maximum(passed, 1) / n_samples
 
 
-def _head_error(voltages: Array, electrodes_mm: Array) -> Array:
-    """The variances (channel, k) that wrong gains and misplaced electrodes add to such maps."""
-    offsets = (electrodes_mm.T[:, :, None] - electrodes_mm.T[:, None]) / _SLOPE_REACH_MM
-    bumps = np.exp(-np.sum(offsets**2, axis=0) / 2)
-    heights = np.linalg.solve(bumps + 0.01 * np.eye(len(bumps)), voltages)
-    slopes = (offsets * bumps) @ heights / _SLOPE_REACH_MM
-    shifted = _ELECTRODE_ERROR_MM**2 / 2 * np.sum(slopes**2, axis=0)
-    return (_GAIN_ERROR * voltages) ** 2 + shifted + np.mean((_WHITE_ERROR * voltages) ** 2, axis=0)
+def _head_error(maps: Array, electrodes_mm: Array) -> Array:
+    """The covariances (k, channel, channel) of what a wrong head adds to `maps` (k, channel).
+
+    Gains scale each voltage. Misplaced electrodes shift the map along its slope one by one, and a
+    head of another shape shifts neighbours alike.
+    """
+    offsets = (electrodes_mm.T[:, :, None] - electrodes_mm.T[:, None]) / _SMOOTH_MM
+    near, alone = np.exp(-np.sum(offsets**2, axis=0) / 2), np.eye(len(electrodes_mm))
+    slopes = ((offsets * near) @ np.linalg.solve(near + _SMOOTHING * alone, maps.T)).T / _SMOOTH_MM
+    shifts = (_ELECTRODE_ERROR_MM**2 * alone + _SHAPE_ERROR_MM**2 * near) / 2
+    gains = (_GAIN_ERROR * maps) ** 2 + np.mean((_WHITE_ERROR * maps) ** 2, axis=1, keepdims=True)
+    return slopes @ slopes.mT * shifts + gains[:, None] * alone

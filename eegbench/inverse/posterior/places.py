@@ -13,7 +13,7 @@ COVERAGE = 0.9
 # posterior cannot show it, and this is added to each radius in quadrature.
 _UNSEEN_MM = 10.0
 # A source, or a pair, is listed if this share of the draws have it.
-_LIKELY = 0.55
+_LIKELY = 0.5
 _SOFTENING_MM = 12.0
 _OFTEN = 0.1
 _SUMMARY_DRAWS = 100

@@ -13,11 +13,12 @@ from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 
 # The prior odds of one more source, and of a source's being a mirrored pair.
-_LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.3), np.log(0.25)
+_LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.5), np.log(0.3)
 # Dipoles beyond three are less likely still, by this much for each.
-_USUAL_DIPOLES, _LOG_ODDS_OF_MANY = 3, np.log(0.2)
-# A twin lies about this far from the mirror image along each axis, and no side nearer the midline.
-_TWIN_MM, _LATERAL_MM = 6.0, 15.0
+_USUAL_DIPOLES, _LOG_ODDS_OF_MANY = 3, np.log(0.1)
+# A twin lies about this far from the mirror image along each axis. Sides that are nearer the midline
+# than the second figure look like one source, and their odds fall with the square of their distance.
+_TWIN_MM, _LATERAL_MM = 6.0, 50.0
 _TWIN_CORRELATION = 0.7
 _LOG_VARIANCE_SPREAD = 0.8
 # The shape of the overall scale's inverse gamma prior: the noise is known to a factor of about 2.
@@ -96,7 +97,7 @@ def _propose(target: Target, state: Array, rng: Generator) -> None:
     """Change the state at random. What is drawn from its prior is left out of `_log_prior`."""
     shared, count = state[-1], int(state[-1, _COUNT])
     source, move = state[int(count * rng.random())], rng.random()
-    step_mm = target.voxel_mm + 4 + 40 * rng.random() ** 3
+    step_mm = 0.8 * target.voxel_mm + 40 * rng.random() ** 3
     if move < 0.4:
         _shift(source, step_mm, rng)
     elif move < 0.52:
@@ -139,8 +140,7 @@ def _log_prior(target: Target, state: Array, points: Array, twins: Array) -> flo
         points[n_dipoles] = first = last = _point_at(target, x, y, z)
         if paired:
             mirrored = 2 * target.midline_mm - x + dx
-            if min(abs(x - target.midline_mm), abs(mirrored - target.midline_mm)) < _LATERAL_MM:
-                return -np.inf
+            total += 2 * np.log(min(abs(x - mirrored) / (2 * _LATERAL_MM), 1))
             n_dipoles += 1
             points[n_dipoles] = last = _point_at(target, mirrored, y + dy, z + dz)
             twins[n_dipoles] = True

@@ -62,7 +62,7 @@ def test_the_draws_follow_the_posterior_that_enumeration_gives():
                 for weights in target.weights
                 for z in (-3, -1.5, 0, 1.5, 3)
             ]
-        ) + np.sum(np.log(0.3 * voxels[points] / voxels.sum()))
+        ) + np.sum(np.log(0.5 * voxels[points] / voxels.sum()))
 
     sets = [[i] for i in range(n)] + [[i, j] for i in range(n) for j in range(i + 1)]
     logs = np.array([evidence(it) + np.log(len(set(it))) for it in sets])
