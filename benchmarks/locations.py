@@ -154,9 +154,9 @@ def blinks(run: Run, n_cases: int = 100, seed: int = 0) -> None:
     raw = mne.io.RawArray(1e-6 * loaded.data, info, verbose="error").filter(
         1, None, verbose="error"
     )
-    ica = mne.preprocessing.ICA(method="picard", random_state=0).fit(raw, verbose="error")
+    ica = mne.preprocessing.ICA(method="picard", rng=0).fit(raw, verbose="error")
     maps = ica.get_components()
-    blink = np.abs(unit_vectors(maps.T)[:, head.cap.names.index("FPz")]).argmax()
+    blink = np.abs(unit_vectors(maps.T)[:, head.cap.names.index("Fpz")]).argmax()
     course = np.abs(ica.get_sources(raw).get_data()[blink])
     cleaned = sensors_of(head.gain, head.grid, removed=maps[None, :, blink], cap=head.cap)
     lag, times = round(LATENCY_S * loaded.sfreq), np.arange(200, len(course) - 200)

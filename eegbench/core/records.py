@@ -164,7 +164,7 @@ class Estimate:
     converged : bool
         False if the method stopped at its limit of iterations.
     places : tuple of Place
-        Each source's position and 90% radius, strongest first, for a method that knows its own
+        Each source's position and 90% radius, the clearest first, for a method that knows its own
         uncertainty. On a recording they are listed in place of the map's peaks.
     """
 

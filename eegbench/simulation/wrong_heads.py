@@ -29,13 +29,16 @@ def wrong_lead_field(
     electrode_shift_mm: float,
     gain_error: float,
     cap_turn_deg: float = 0.0,
+    cap_pitch_deg: float = 0.0,
 ) -> tuple[Array, Array]:
     """Positions (n, 3) off the grid, one near each of `points`, and their field (channel, n, 3).
 
-    It is quick for any head: see `borrowed_field`. The whole cap turns about a random axis.
+    It is quick for any head: see `borrowed_field`. The whole cap turns about a random axis, and
+    pitches about that of the ears.
     """
     centre, moved = head_centre(head), displaced(head.grid, within_spheres(head), rng)
     turn = Rotation.from_rotvec(cap_turn_deg * unit_vectors(rng.standard_normal(3)), degrees=True)
+    turn *= Rotation.from_euler("x", cap_pitch_deg, degrees=True)
     turned = centre + turn.apply(head.cap.positions_mm - centre)
     electrodes = shifted_electrodes(turned, electrode_shift_mm, rng, centre)
     positions = moved.points_mm[points]

@@ -12,7 +12,7 @@ from eegbench.engine.run import Run
 from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.conditions import EvokedData, read_covariance
-from eegbench.experiments.evoked.config import FEWEST_PLANTED, EvokedConfig
+from eegbench.experiments.evoked.config import DEFAULT_METHODS, FEWEST_PLANTED, EvokedConfig
 from eegbench.experiments.evoked.currents import clusters_of, filter_of, region_courses
 from eegbench.experiments.evoked.exports import export_maps
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
@@ -141,6 +141,8 @@ def _solve(
     found = _each(plan, lambda entry: invert(fitter, entry), "Inverting" if shown else "")
     rivals = [entry for entry in methods if len(found[entry.label].peaks_mm)]
     rivals = [entry for entry in rivals if entry.label == method] or rivals
+    if tuple(found) == DEFAULT_METHODS:  # Nobody asked for a comparison.
+        rivals = rivals[:1]
     n_cases = plan.config.rehearsal
     if is_member and n_cases:
         has_radii = any(found[entry.label].places for entry in rivals)

@@ -137,7 +137,7 @@ class EvokedConfig(RunConfig, Epoching):
     rule: Rule = "discrepancy"
     """The rule for lambda, for each method that has a `rule` and does not set it."""
     rehearsal: Annotated[int, Field(ge=0, le=1000), AfterValidator(_none_or_enough)] = 60
-    """The number of planted cases that choose the method and give the radius; 0 is off."""
+    """The number of planted cases that calibrate the radius and compare methods; 0 is off."""
     t2: bool = True
     """Test the trials with Hotelling's T². It inverts every trial, which is slow for `lfused`."""
     alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05

@@ -24,15 +24,16 @@ _CASES_PER_STEP = 10
 _NO_PEAK_MM = 100.0
 # A planted case needs only rough places, which an eighth of the posterior's draws give.
 _ROUGH = {"dipole-auto": {"draws": 250}}
-# How far a cap may be turned from its model, in degrees: on a person's own head, on a template, and
-# on a template if neither names nor landmarks say how the cap sat.
-_OWN_TURN, _TEMPLATE_TURN, _UNCONFIRMED_TURN = 2.0, 5.0, 12.0
+# How far a cap may be turned from its model, in degrees, on a person's own head and on a template.
+_OWN_TURN, _TEMPLATE_TURN = 2.0, 5.0
+# The deviation of its pitch, if neither names nor landmarks say how it sat.
+_UNCONFIRMED_PITCH = 15.0
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
     """rehearsal: `method error_mm radius_mm`, best first.
-    locations: `x_mm y_mm z_mm radius_mm stability pair method`, strongest first.
+    locations: `x_mm y_mm z_mm radius_mm stability pair method`, the clearest first.
     """
 
     rehearsal: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -107,9 +108,7 @@ def _rows(places: Sequence[Place], entry: Chosen) -> pd.DataFrame:
 
 def _planted(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
     head, response = fitter.head, fitter.response
-    turn = _TEMPLATE_TURN if head.on_template else _OWN_TURN
-    if head.on_template and any(note.text == UNCONFIRMED for note in response.trials.notes):
-        turn = _UNCONFIRMED_TURN
+    unconfirmed = head.on_template and any(it.text == UNCONFIRMED for it in response.trials.notes)
     return require(
         fitter.run,
         "Planting sources",
@@ -117,7 +116,8 @@ def _planted(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
         head=head,
         problem=response.problem(temporal=True),
         n_cases=n_cases,
-        cap_turn_deg=turn,
+        turn_deg=_TEMPLATE_TURN if head.on_template else _OWN_TURN,
+        pitch_deg=_UNCONFIRMED_PITCH * unconfirmed,
         seed=derive_seed(fitter.seed, "rehearsal"),
     )
 

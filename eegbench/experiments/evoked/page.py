@@ -175,8 +175,8 @@ def _location_table(results: EvokedResults, rows: pd.DataFrame) -> Table:
     columns = ["condition"] if rows["condition"].nunique() > 1 else []
     columns += ["place", "region", "radius_mm", "stability", "pair", "method"]
     caption = (
-        f"Sources, strongest first, in {results.facts.frame} coordinates. A region is named only "
-        "if the source probably lies in it. Stability is the probability of a source within "
+        f"Sources, the clearest first, in {results.facts.frame} coordinates. A region is named "
+        "only if the source probably lies in it. Stability is the probability of a source within "
         f"{SAME_PLACE_MM:g} mm. The two sides of a mirrored source share a pair's number."
     )
     return _shown("locations", rows, columns, caption)

@@ -18,7 +18,7 @@ _ERRORS = {"electrode_shift_mm": 5.0, "gain_error": 0.05}
 
 
 def plant(
-    head: Head, problem: Problem, n_cases: int, cap_turn_deg: float, seed: int
+    head: Head, problem: Problem, n_cases: int, turn_deg: float, pitch_deg: float, seed: int
 ) -> dict[str, Any]:
     """Draw cases from the response's posterior, and pass each through a wrong head of its own.
 
@@ -43,8 +43,9 @@ def plant(
     by_name, fields, positions = replace(head, cap=cap, lead_field=head.lead_field[order]), [], []
     skulls = rng.permutation(np.geomspace(*_SKULL_FACTORS, n_cases))
     for own, course, skull in zip(points, courses, skulls, strict=True):
-        sizes = _ERRORS | {"cap_turn_deg": cap_turn_deg}
+        sizes = _ERRORS | {"cap_turn_deg": turn_deg}
         errors = {name: size * rng.uniform(0.5, 1.5) for name, size in sizes.items()}
+        errors["cap_pitch_deg"] = pitch_deg * rng.standard_normal()
         moved, wrong = wrong_lead_field(by_name, own, rng, skull_factor=skull, **errors)
         normals = None if head.normals is None else head.normals[own]
         both = [

@@ -20,7 +20,7 @@ _SUMMARY_DRAWS = 100
 
 
 def estimate_of(posterior: Posterior, problem: Problem) -> Estimate:
-    """A source at the centre of each mode, strongest first, with a pair's sides together."""
+    """A source at the centre of each mode, the clearest first, and a pair's left side first."""
     centres, members = _modes(posterior.positions_mm)
     points = [_likely_point(posterior, *mode) for mode in zip(centres, members, strict=True)]
     sources, heights = _currents(posterior, np.array(points), problem)
@@ -33,7 +33,7 @@ def estimate_of(posterior: Posterior, problem: Problem) -> Estimate:
         place_among(posterior.positions_mm, centres[mode])._replace(
             pair=pairs.index(leads[mode]) + 1 if paired[mode].any() else None
         )
-        for mode in np.lexsort((-heights, -leads))
+        for mode in np.lexsort((centres[:, 0], -leads))
     ]
     return Estimate(sources, places=tuple(places))
 
@@ -46,7 +46,7 @@ def place_among(draws_mm: Array, position_mm: Array) -> Place:
 
 
 def _currents(posterior: Posterior, points: Array, problem: Problem) -> tuple[Array, Array]:
-    """The mean currents of sources about these points, and the size of each one's field."""
+    """The mean currents of sources about these points, and how far each one's field stands out."""
     some = np.linspace(0, len(posterior.points) - 1, _SUMMARY_DRAWS).astype(int)
     filters = posterior.filters(np.tile(points, (len(some), 1)), some) / len(some)
     shares = posterior.widths[some] == np.arange(len(posterior.units))[:, None]
@@ -55,7 +55,8 @@ def _currents(posterior: Posterior, points: Array, problem: Problem) -> tuple[Ar
     patches = np.add.outer(np.arange(len(shares)) * len(problem.positions_mm), points).ravel()
     shapes = posterior.patches.currents(patches, np.diag(posterior.units.repeat(len(points))))
     sources = shapes @ moments.reshape(len(patches), -1)
-    return sources.reshape(-1, problem.data.shape[1]), np.linalg.norm(fields, axis=(1, 2))
+    weights = posterior.target.weights[posterior.levels].mean(axis=0)[:, None]
+    return sources.reshape(-1, problem.data.shape[1]), np.linalg.norm(weights * fields, axis=(1, 2))
 
 
 def _modes(positions: Array) -> tuple[Array, Array]:

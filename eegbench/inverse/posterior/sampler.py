@@ -16,9 +16,10 @@ from eegbench.engine.kernels import kernel
 _LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.5), np.log(0.3)
 # Dipoles beyond three are less likely still, by this much for each.
 _USUAL_DIPOLES, _LOG_ODDS_OF_MANY = 3, np.log(0.1)
-# A twin lies about this far from the mirror image along each axis. Sides that are nearer the midline
-# than the second figure look like one source, and their odds fall with the square of their distance.
-_TWIN_MM, _LATERAL_MM = 6.0, 50.0
+# A twin lies about this far from the mirror image along each axis.
+_TWIN_MM = 6.0
+# Nearer the midline, two sides look like one source, and their odds fall with the distance squared.
+_LATERAL_MM = 50.0
 _TWIN_CORRELATION = 0.7
 _LOG_VARIANCE_SPREAD = 0.8
 # The shape of the overall scale's inverse gamma prior: the noise is known to a factor of about 2.

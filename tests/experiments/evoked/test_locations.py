@@ -6,6 +6,7 @@ import pytest
 
 import eegbench
 from eegbench.core.records import Place
+from eegbench.experiments.evoked.config import DEFAULT_METHODS
 from eegbench.experiments.evoked.locations import calibrated, mean_error_mm
 from tests.experiments.evoked.scenes import NAMES, ONSETS, SFREQ, XYZ, as_epochs, as_raw
 
@@ -156,6 +157,20 @@ def test_a_temporal_method_gets_the_windows_samples(invert, raw, scene):
     assert mne.read_source_estimate(found.folder / "rap-music-vl.stc").times[0] == pytest.approx(
         0.15
     )
+
+
+def test_the_default_methods_are_not_compared_and_an_own_head_gets_a_figure(
+    invert, raw, scene, tmp_path
+):
+    grid, file = scene.head.grid, tmp_path / "head.npz"
+    own = grid.points_mm + np.array([3, 30, 45])
+    np.savez(file, gain=scene.head.gain, positions_mm=own, channels=NAMES)
+    run = invert(raw, head=file, methods=list(DEFAULT_METHODS), rehearsal=10, t2=False)
+    assert run.table("rehearsal")["method"].tolist() == ["dipole-auto"]
+    assert np.linalg.norm(first(run) - scene.at - [3, 30, 45]) < 7
+    assert run.table("locations")["region"].isna().all()
+    picture = run.page.sections[0].blocks[1]
+    assert len(picture.draw().axes[0].patches) == 1
 
 
 def test_a_radius_grows_to_hold_a_source_that_is_often_merged():
