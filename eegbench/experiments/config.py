@@ -48,7 +48,7 @@ class RunConfig(Settings):
     """Adds that paper's tables, figures and verdicts to the report."""
 
 
-SWITCHES = ("time", "tune")
+SWITCHES = ("time", "rhythm", "tune")
 """The groups of settings that `true` turns on."""
 
 

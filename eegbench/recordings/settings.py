@@ -17,6 +17,15 @@ from eegbench.core.schema import Settings, Several, UserPath
 from eegbench.electrodes.montages import frame_file, is_montage_name
 from eegbench.recordings.repairs.units import unit_symbol
 
+BANDS = {
+    "delta": (1, 4),
+    "theta": (4, 8),
+    "alpha": (8, 13),
+    "mu": (8, 13),
+    "beta": (13, 30),
+    "gamma": (30, 45),
+}
+
 _LOWEST_HIGHPASS_HZ = 0.01
 
 
@@ -33,6 +42,21 @@ def _without_hertz(value: Any) -> Any:
 def _hertz_or_off(value: Any) -> Any:
     value = _without_hertz(value)
     return None if value in (0, "0", "none") else value
+
+
+def _band_edges(given: Any) -> Any:
+    """From a name, two numbers, or a text such as `8-13 Hz`."""
+    text = " ".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    if (text := text.lower().strip()) in BANDS:
+        return BANDS[text]
+    edge = r"(\d*\.?\d+)\s*(?:hz)?"
+    found = re.fullmatch(rf"[\[(]?\s*{edge}(?:\s*(?:to|[-–−,:])\s*|\s+){edge}\s*[\])]?", text)
+    if not found or not 0 < float(found[1]) < float(found[2]):
+        raise ValueError(
+            "Give a lower and a higher frequency above 0 Hz, as in `8 13`, or one of "
+            f"{', '.join(BANDS)}; got {given!r:.80}."
+        )
+    return found.groups()
 
 
 def _any_base(value: Any) -> Any:
@@ -66,6 +90,7 @@ Montage = Annotated[str, BeforeValidator(_name_or_path), Field(min_length=1)]
 
 Highpass = Annotated[float, BeforeValidator(_without_hertz), AfterValidator(_usable_highpass)]
 Hertz = Annotated[Annotated[float, Field(ge=1)] | None, BeforeValidator(_hertz_or_off)]
+Band = Annotated[tuple[float, float], BeforeValidator(_band_edges)]
 Unit = Annotated[
     Literal["V", "mV", "uV", "nV"], BeforeValidator(lambda text: unit_symbol(str(text)) or text)
 ]

@@ -12,6 +12,8 @@ from eegbench.core.records import Array
 Waveform = Literal["evoked", "oscillation", "pink", "mixed"]
 
 _RHYTHMS_HZ = (4.0, 30.0)
+# The standard deviation of the logarithm of a rhythm's amplitude, from trial to trial.
+_WAXING = 0.2
 # Noise is flat below this, as after the usual high-pass.
 _KNEE_HZ = 1.0
 
@@ -31,6 +33,12 @@ def source_courses(
     axes, triangle = np.linalg.qr(np.transpose(raw))
     _, shared, *own = np.sqrt(n_samples) * np.copysign(1, triangle.diagonal())[:, None] * axes.T
     return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * np.array(own)
+
+
+def rhythm_courses(shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
+    """(trial, source, column): Fourier coefficients of rhythms that wax and wane over trials."""
+    sizes = rng.lognormal(-(_WAXING**2), _WAXING, (*shape[:2], 1))
+    return sizes * rng.standard_normal(shape)
 
 
 def with_slope(

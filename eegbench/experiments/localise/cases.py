@@ -18,14 +18,15 @@ from eegbench.core.seeds import derive_seed, generator
 from eegbench.electrodes.caps import Cap, unit_vectors
 from eegbench.electrodes.montages import load_cap
 from eegbench.experiments.heads import load_forward, load_head, template_lead_field, within_brain
-from eegbench.experiments.localise.config import Design, RandomSources, level_name, span
+from eegbench.experiments.localise.config import Design, RandomSources, Rhythm, level_name, span
 from eegbench.experiments.localise.simulation import Data, Simulation, Truth
 from eegbench.heads.grid import depth_gauge, displaced
 from eegbench.heads.head import Head
+from eegbench.inverse.bands import band_columns, spectra
 from eegbench.inverse.methods.patches import spread_order
 from eegbench.inverse.source_maps import root_mean_square
 from eegbench.simulation import wrong_heads
-from eegbench.simulation.courses import source_courses
+from eegbench.simulation.courses import rhythm_courses, source_courses
 from eegbench.simulation.noise import Coloured, Recorded, coloured_noise, load_noise, noise_scale
 from eegbench.simulation.patches import (
     PAPER_REGIONS,
@@ -128,6 +129,12 @@ def _check_size(design: Design, head: Head) -> None:
             f"sweep.channels: The cap has {n_channels} channels, fewer than "
             f"{max(design.sweep.channels)}. Set `montage` to a larger one, such as biosemi128."
         )
+    if rhythm := design.rhythm:
+        columns = 8 * rhythm.trials * (rhythm.band[1] - rhythm.band[0] + 0.5)
+        if design.n_cases * n_channels * columns > MOST_VALUES:
+            raise InputError(
+                f"rhythm: This makes over {MOST_VALUES:,} voltages. Take fewer trials or cases."
+            )
     if time := design.time:
         voltages = design.n_cases * n_channels * (time.samples + time.n_baseline)
         estimate = len(head.grid.points_mm) * head.n_orient * time.samples
@@ -204,6 +211,16 @@ def _simulate(
     def data(number: int, lead_field: Array, truth: Truth) -> Data:
         case = cases[number]
         noise, rng = noises[case.row["noise"]], generator(seed, "noise", case.row["draw"])
+        if rhythm := design.rhythm:
+            assert truth.patches is not None
+            changing = truth.patches[number][: len(case.patches.centres)]
+            fields = np.tensordot(lead_field, changing, ([1, 2], [1, 2]))
+            points = rng.choice(lead_field.shape[1], rhythm.steady)
+            axes = (
+                rng.normal(size=(len(points), 3)) if real.normals is None else real.normals[points]
+            )
+            steady = np.einsum("cpk,pk->cp", lead_field[:, points], axes)
+            return _rhythm_data(rhythm, fields, steady, noise, case.row["snr"], used[number], rng)
         if time is None or truth.patches is None or case.courses is None:
             signal, drawn = np.tensordot(lead_field, truth.sources[number]), noise.instant(rng)
             return Data(signal + drawn * noise_scale(drawn, signal, case.row["snr"], used[number]))
@@ -219,7 +236,7 @@ def _simulate(
         made |= {case: data(case, field, true) for case in members}
     in_order = [made[case] for case in table.index]
     paired = [] if real is head else _paired_cases(table, design.mismatch.crime_pairs)
-    most = table["n_sources"].max()
+    most, first = table["n_sources"].max(), in_order[0].voltages
     courses = [_padded(case.courses, most) for case in cases if case.courses is not None]
     return Simulation(
         head.grid,
@@ -229,20 +246,44 @@ def _simulate(
         np.array([each.voltages for each in in_order]),
         used,
         table,
-        None if real is head else true,
+        None if real is head else replace(true, patches=true.patches if time else None),
         head.normals,
         head.loose,
         head.on_template,
         head.cap.positions_mm,
         {name: noise.covariance for name, noise in noises.items()},
         {case: data(case, head.lead_field, on_grid) for case in paired},
-        np.arange(time.samples) / time.sfreq if time else None,
-        np.array([each.baseline for each in in_order]) if time else None,
-        on_grid.patches,
+        None if first.ndim == 1 else np.arange(first.shape[1]) / (time.sfreq if time else 1),
+        None if first.ndim == 1 else np.array([each.baseline for each in in_order]),
+        on_grid.patches if time else None,
         np.array(courses) if time else None,
         real is head,
         design.model_dump_json(include=set(Design.model_fields)),
+        design.rhythm.trials if design.rhythm else 0,
     )
+
+
+def _rhythm_data(
+    rhythm: Rhythm,
+    fields: Array,
+    steady: Array,
+    noise: Coloured | Recorded,
+    snr: float,
+    used: Array,
+    rng: np.random.Generator,
+) -> Data:
+    """From the changing and the steady sources' fields (channel, source)."""
+    sfreq, trials = np.ceil(2.5 * rhythm.band[1]), range(2 * rhythm.trials)
+    drawn = np.array([noise.stretch(2 * int(sfreq), sfreq, None, rng) for _ in trials])
+    drawn = band_columns(*spectra(drawn, sfreq), rhythm.band)
+    if not drawn.size:
+        raise InputError("rhythm.band: It has no frequency that is clear of the mains. Widen it.")
+    size = np.sqrt(fields[used].var(axis=0).sum())
+    drawn *= size / snr / np.sqrt(drawn[:, used].var(axis=1).mean())
+    steady = steady * rhythm.steady_strength * size / steady[used].std(axis=0)
+    courses = rhythm_courses((len(trials), len(fields.T) + len(steady.T), drawn.shape[2]), rng)
+    courses[: rhythm.trials, : len(fields.T)] *= np.sqrt(rhythm.change)
+    return Data(*np.hsplit(np.hstack(list(drawn + np.hstack([fields, steady]) @ courses)), 2))
 
 
 def _draw(design: Design, head: Head, real: Head, seed: int) -> Iterator[_Case]:
@@ -338,7 +379,7 @@ def _sources(
             return patches.sum(axis=0)
         return root_mean_square(patches, courses)
 
-    patches = None if cases[0].courses is None else _OnDemand(lambda n: _padded(each(n), most))
+    patches = _OnDemand(lambda number: _padded(each(number), most))
     return Truth(head.grid.points_mm, head.grid.cell_mm3, _OnDemand(together), patches)
 
 

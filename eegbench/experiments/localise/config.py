@@ -27,7 +27,7 @@ from eegbench.experiments.heads import HeadSettings
 from eegbench.inverse import PAPER_METHODS
 from eegbench.inverse.selection import Rule
 from eegbench.inverse.sensors import ModelError
-from eegbench.recordings.settings import ChannelNames, Montage
+from eegbench.recordings.settings import Band, ChannelNames, Montage
 from eegbench.simulation.courses import Waveform
 from eegbench.simulation.noise import NoiseColour
 
@@ -40,6 +40,7 @@ MOST_CASES = 50_000
 MOST_SOURCES = 20
 DEFAULT_MODEL_ERROR = 0.03
 TIME_METHODS = ("eloreta", "sloreta", "mxne", "enet-auto", "lcmv", "rap-music", "champagne")
+RHYTHM_METHODS = ("dipole-auto", "dics", "eloreta", "sloreta", "champagne")
 
 _NO_CHANGE = {"off_grid": False, "skull_factor": 1, "scalp_factor": 1, "electrode_shift_mm": 0}
 _ONE_PLAIN_HEAD: dict[str, Any] = {"gain_error": 0, "heads": 1}
@@ -201,6 +202,27 @@ class Time(Settings):
         return self.baseline or max(self.samples, 100)
 
 
+class Rhythm(Settings):
+    """Sources of a rhythm whose power changes between two conditions, beside steady ones."""
+
+    band: Band = (8.0, 13.0)
+    """In Hz, or a name such as `alpha`."""
+    change: Factor = 0.4
+    """The sources' power in the condition, over that in the control."""
+    steady: Annotated[int, Field(ge=0, le=MOST_SOURCES)] = 1
+    """Further sources in the band, which do not change and are no part of the truth."""
+    steady_strength: Factor = 2.0
+    """The RMS of each at the scalp, over that of the changing sources in the control."""
+    trials: Annotated[int, Field(ge=5, le=200)] = 30
+    """Trials of 2 s in each condition."""
+
+    @model_validator(mode="after")
+    def _changes(self) -> Self:
+        if self.change == 1:
+            raise ValueError("A `change` of 1 leaves nothing to locate. Give a ratio such as 0.4.")
+        return self
+
+
 class Sweep(Settings):
     """Factors to vary, while the others keep their values."""
 
@@ -260,6 +282,8 @@ class Design(Settings):
     """`white`, `correlated` between near electrodes, the `brain`'s background, or a recording."""
     time: Time | None = None
     """Time courses for the cases: `true`, or its settings. Without it, a case is one instant."""
+    rhythm: Rhythm | None = None
+    """Cases of band power in two conditions: `true`, or its settings. `snr` is then the band's."""
     inverse_crime: bool | None = None
     """Whether the methods' own head makes the data. By default, only for `paper`."""
     mismatch: Mismatch = Mismatch.model_construct()
@@ -332,6 +356,8 @@ class Design(Settings):
 
     @model_validator(mode="after")
     def _room_in_time(self) -> Self:
+        if self.time and self.rhythm:
+            raise ValueError("rhythm: A rhythm's cases have no time courses. Leave out `time`.")
         if self.sweep.correlation and not self.time:
             raise ValueError("sweep.correlation: Only time courses correlate. Add `time: true`.")
         if self.time and self.time.samples < (needed := self.most_sources + 2):
@@ -404,7 +430,7 @@ class InvertConfig(SimulateConfig):
     """A `simulation.h5` to use in place of the keys that describe a simulation."""
     methods: Methods = named(PAPER_METHODS)
     """Names, or mappings of `name`, `label`, `oracle` and the method's parameters. By default the
-    paper's eight, and with `time` seven of today's."""
+    paper's eight, and with `time` or `rhythm` some of today's."""
     estimates: FilesByLabel = Field({})
     """Estimates computed elsewhere, as a file (.npy, .npz, .mat, .h5) for each label."""
     rule: Rule | None = None
@@ -429,8 +455,10 @@ class InvertConfig(SimulateConfig):
     @classmethod
     def _default_methods(cls, given: Any) -> Any:
         typed = {canonical_key(k): v for k, v in given.items()} if isinstance(given, dict) else {}
-        timed = typed.get("time") not in (None, False)
-        return given | {"methods": TIME_METHODS} if timed and "methods" not in typed else given
+        for key, methods in (("time", TIME_METHODS), ("rhythm", RHYTHM_METHODS)):
+            if typed.get(key) not in (None, False) and "methods" not in typed:
+                return given | {"methods": methods}
+        return given
 
     @model_validator(mode="after")
     def _one_simulation(self) -> Self:

@@ -76,6 +76,7 @@ def write_simulation(simulation: Simulation, path: Path) -> None:
             on_template=simulation.on_template,
             loose=simulation.loose,
             design=simulation.design,
+            n_trials=simulation.n_trials,
             checksum=checksum(stored),
             crime_signature=np.nan if true else _signature(simulation),
         )
@@ -162,6 +163,10 @@ class _Reader:
             baseline = self._finite("baseline", n_cases, n_channels, "time")
         if timed and "courses" in self.file:
             courses = self._finite("courses", n_cases, "source", voltages.shape[2])
+        if n_trials := int(self.file.attrs.get("n_trials", 0)):
+            self._required("baseline", *voltages.shape)
+            if voltages.shape[-1] % n_trials:
+                raise InputError(f"{self.path}: `n_trials` must divide the length of `voltages`.")
         own = self._truth("", grid.points_mm, grid.cell_mm3, n_cases, courses, normals)
         true = self._other_truth(grid, n_cases, courses)
         electrodes = self._optional("electrodes_mm", np.zeros((n_channels, 3)))
@@ -188,6 +193,7 @@ class _Reader:
             own.patches,
             courses,
             design=str(self.file.attrs.get("design", "")),
+            n_trials=n_trials,
             notes=tuple(dict.fromkeys(self.notes)),
         )
         return replace(simulation, inverse_crime=self._crime(simulation))

@@ -17,6 +17,7 @@ from eegbench.core.registry import Measure, Method
 from eegbench.experiments.fit import fit
 from eegbench.heads.grid import Grid
 from eegbench.heads.head import current_vectors
+from eegbench.inverse.bands import change_of
 from eegbench.inverse.noise import baseline_pattern
 from eegbench.inverse.sensors import Sensors
 from eegbench.inverse.source_maps import CourseMap, TrueCourses, source_map
@@ -31,6 +32,8 @@ class Measurement:
 
     voltages: (channel,) or (channel, time). baseline: (channel, time), of noise alone.
     noise_variance: of one sensor; None if it is unknown, or to be read off the baseline.
+    n_trials: of a rhythm, whose `voltages` and `baseline` hold the band's Fourier coefficients in
+        the condition and in its control, trial after trial.
     whiten: by `covariance` (channel, channel), or else by what the baseline shows.
     """
 
@@ -41,9 +44,14 @@ class Measurement:
     covariance: Array | None = None
     baseline: Array | None = None
     times_s: Array | None = None
+    n_trials: int = 0
 
     def problem(self, model_error: float) -> Problem:
         matrix, variance, pattern = self.sensors.matrix, self.noise_variance, None
+        if self.n_trials and self.baseline is not None:
+            both = np.array(np.split(matrix @ [self.voltages, self.baseline], self.n_trials, 2))
+            change = change_of(list((both @ both.mT).swapaxes(0, 1)))
+            return change.problem(self.sensors, model_error, whiten=self.whiten)
         if self.baseline is not None and (quiet := matrix @ self.baseline).any():
             variance = float(np.mean(quiet**2))
             pattern = baseline_pattern(quiet)[0] if self.whiten else None

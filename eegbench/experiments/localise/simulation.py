@@ -55,6 +55,7 @@ class Simulation:
     covariances: of the noise (channel, channel), by its name.
     paired: by case, for some: the data if `sources` and `lead_field` had made them.
     inverse_crime: whether `lead_field` made the data; None for a file made elsewhere.
+    n_trials: of a rhythm, as in `Measurement`; otherwise 0. Its `times_s` only count the columns.
     design: the settings that made the cases, as JSON. inputs: checksums of noise recordings.
     """
 
@@ -78,6 +79,7 @@ class Simulation:
     courses: Array | None = None
     inverse_crime: bool | None = None
     design: str = ""
+    n_trials: int = 0
     notes: tuple[Note, ...] = ()
     inputs: dict[str, str] = field(default_factory=dict)
     _latest: dict[bytes, Sensors] = field(default_factory=dict, init=False)
@@ -117,6 +119,7 @@ class Simulation:
             self.covariances[colour][np.ix_(used, used)] if known else None,
             None if data.baseline is None else data.baseline[used],
             self.times_s,
+            self.n_trials,
         )
 
     def problem(self, case: int, *, whiten: bool = False, model_error: float = 0.0) -> Problem:

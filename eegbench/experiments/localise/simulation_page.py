@@ -120,6 +120,13 @@ def _sources(design: Design) -> str:
 
 
 def _time(design: Design) -> str:
+    if rhythm := design.rhythm:
+        return (
+            f"They carry a rhythm of {_range(rhythm.band)} Hz with {rhythm.change:g} times the "
+            f"power of a control, in {rhythm.trials} trials of 2 s each, beside "
+            f"{count(rhythm.steady, 'steady dipole')} of {rhythm.steady_strength:g} times their "
+            "RMS. Every method gets the patterns whose power in the band changes most."
+        )
     if not (time := design.time):
         return ""
     waves = "evoked, oscillating or 1/f" if time.waveform == "mixed" else time.waveform

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from pydantic import PositiveFloat
 
 from eegbench.core.errors import Skipped
-from eegbench.core.records import Estimate, Problem
+from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse.methods.blocks import (
     flat,
@@ -19,6 +19,8 @@ from eegbench.inverse.methods.blocks import (
     transformed,
     with_hidden,
 )
+
+Orientation = Literal["max-power", "vector"]
 
 _MARGIN = 2.0
 
@@ -37,7 +39,7 @@ def lcmv(
     rng: Generator,
     *,
     loading: PositiveFloat = 0.05,
-    orientation: Literal["max-power", "vector"] = "max-power",
+    orientation: Orientation = "max-power",
 ) -> Estimate:
     """LCMV: at each point, the filter that passes its field and least else (Van Veen et al., 1997).
 
@@ -50,12 +52,20 @@ def lcmv(
     if not problem.data.any():
         return Estimate(no_sources(problem))
     data = np.asarray(problem.data, dtype=float)
-    covariance = data @ data.T / np.sum(data**2) * len(data)
+    filters, lam = beamformer_filters(problem, data @ data.T, loading, orientation)
+    return Estimate(flat(filters) @ (data / np.sqrt(problem.noise_variance or 1.0)), lam=lam)
+
+
+def beamformer_filters(
+    problem: Problem, covariance: Array, loading: float, orientation: Orientation
+) -> tuple[Array, float]:
+    """Filters (n_points, n_orient, n_sensors) of unit noise gain, and the whole loading."""
+    covariance = covariance / covariance.diagonal().mean()
     # A filter cancels a source whose field it misjudges by more than the loading covers. The
     # head's error is one pattern for all samples, so all of its power lies in one direction.
-    lam = loading + _MARGIN * len(data) * problem.model_error
+    lam = loading + _MARGIN * len(covariance) * problem.model_error
     blocks = point_blocks(problem.gain, problem.n_orient)
-    passed = transformed(blocks, np.linalg.inv(covariance + lam * np.eye(len(data))))
+    passed = transformed(blocks, np.linalg.inv(covariance + lam * np.eye(len(covariance))))
     roots = gram_roots(with_hidden(grams(passed), problem))
     filters = roots @ passed
     if orientation == "max-power" and problem.n_orient > 1:
@@ -63,4 +73,4 @@ def lcmv(
         directions = roots @ best
         directions *= reciprocal(np.linalg.norm(directions, axis=1, keepdims=True))
         filters = directions @ best.mT @ filters
-    return Estimate(flat(filters) @ (data / np.sqrt(problem.noise_variance or 1.0)), lam=lam)
+    return filters, lam

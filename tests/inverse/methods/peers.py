@@ -107,6 +107,25 @@ def lcmv(peer, orientation="vector"):
     return beamformer.apply_lcmv(peer.evoked, filters).data.reshape(-1, data.shape[1])
 
 
+def dics(conditions, forward, band, orientation="max-power"):
+    """From two `Epochs` to the ratio of their powers, through common filters."""
+    first, second = (mne.time_frequency.csd_fourier(it, *band).mean() for it in conditions)
+    common, n_channels = first.copy(), len(first.ch_names)
+    common._data = first._data + second._data
+    filters = beamformer.make_dics(
+        conditions[0].info,
+        forward,
+        common,
+        reg=0.05 * n_channels / (n_channels - 1),
+        pick_ori=orientation,
+        weight_norm="unit-noise-gain-invariant",
+        depth=None,
+        rank={"eeg": n_channels - 1},
+    )
+    first, second = (beamformer.apply_dics_csd(it, filters)[0].data[:, 0] for it in (first, second))
+    return first / second
+
+
 def rap_music(peer, n_sources=3):
     n_samples, places = len(peer.evoked.times), peer.forward["source_rr"]
     currents = np.zeros((len(places), peer.problem.n_orient, n_samples))

@@ -1,5 +1,6 @@
 """Our solvers give what MNE's public functions give on the same data."""
 
+from dataclasses import replace
 from functools import cache
 
 import mne
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from eegbench.core.registry import inverse_methods
+from eegbench.inverse.bands import band_columns, spectra
 from tests.inverse.methods import peers
 from tests.inverse.methods.peers import PAIRS, difference
 
@@ -89,6 +91,24 @@ def test_rap_music(fixed):
 def test_lcmv(fixed):
     peer = small(40, fixed)
     assert difference(ours("lcmv", peer, orientation="vector"), peers.lcmv(peer)) < 1e-5
+
+
+@pytest.mark.parametrize("orientation", ["vector", "max-power"])
+def test_dics_from_epochs_to_the_ratio_of_powers(orientation):
+    peer = small(1200, False)
+    epochs = peer.evoked.data.reshape(-1, 2, 10, 60).transpose(1, 2, 0, 3)
+    epochs = epochs - epochs.mean(axis=2, keepdims=True)
+    epochs -= epochs.mean(axis=3, keepdims=True)
+    conditions = [mne.EpochsArray(it, peer.evoked.info) for it in epochs]
+    expected = peers.dics(
+        conditions, peer.forward, (8, 21), orientation.replace("vector", "") or None
+    )
+    basis = np.linalg.svd(np.ones((1, epochs.shape[2])))[2][1:]
+    columns = basis @ band_columns(*spectra(epochs, 100), (8, 21))
+    data, baseline = (np.hstack(list(it)) for it in columns)
+    problem = replace(peer.problem, data=data, baseline=baseline, times_s=np.arange(len(data.T)))
+    found = inverse_methods["dics"](problem, None, orientation=orientation).sources
+    assert difference(np.mean(found**2, axis=1).reshape(-1, 3).sum(axis=1), expected) < 1e-5
 
 
 def test_lcmv_along_the_strongest_direction():
