@@ -15,6 +15,7 @@ from eegbench.recordings.finding import labels_by, origin_of
 from eegbench.recordings.formats.bids import participant_groups, participants_file, sidecars
 from eegbench.recordings.formats.files import files_of, start_of, stem_of
 from eegbench.recordings.records import RecordingFile
+from eegbench.recordings.repairs.spans import folded
 
 _GRAND_AVERAGE = re.compile(r"(?i)^sub-(average|avg|mean|group)(?![a-z\d+])|grand[-_ ]?(av|mean)")
 _RUN = re.compile(r"(?i)_run-[a-z\d]+")
@@ -109,10 +110,10 @@ def groups_of(
     files: Sequence[RecordingFile], names: Sequence[str], column: str | None
 ) -> list[str]:
     """Which of `names` each file is in, if any: by its folders, or else by participants.tsv."""
-    spelled = {name.casefold().rstrip("/\\"): name for name in names}
+    spelled = {folded(name.rstrip("/\\")): name for name in names}
 
     def first_named(values: Iterable[str]) -> str:
-        return next(filter(None, (spelled.get(value.casefold()) for value in values)), "")
+        return next(filter(None, (spelled.get(folded(value)) for value in values)), "")
 
     by_folder = [first_named(reversed(file.path.parent.parts)) for file in files]
     if not column and set(names) <= set(by_folder):
@@ -155,7 +156,7 @@ def _stated_groups(files: Sequence[RecordingFile], column: str) -> list[str]:
             stem_of(file.path),
             origin_of(file.path).name,
         )
-        keys = [label.casefold().removeprefix("sub-") for label in labels]
+        keys = [folded(label).removeprefix("sub-") for label in labels]
         groups.append(next((tables[path][it] for it in keys if path and it in tables[path]), ""))
     return groups
 

@@ -74,10 +74,10 @@ def participant_groups(path: Path, column: str) -> dict[str, str]:
     groups: dict[str, str] = {}
     for row in rows[top + 1 :]:
         cells = dict(zip(headings[top], row.cells, strict=False))
-        label, group = (cells.get(key, "") for key in keys)
-        if group.casefold() not in _NOT_AVAILABLE:
-            earlier = groups.setdefault(label.casefold().removeprefix("sub-"), group.casefold())
-            if earlier != group.casefold():
+        label, group = (folded(cells.get(key, "")) for key in keys)
+        if label and group not in _NOT_AVAILABLE:
+            earlier = groups.setdefault(label.removeprefix("sub-"), group)
+            if earlier != group:
                 raise InputError(
                     f"{path.name}, line {row.line}: {label} is in two groups. Keep one."
                 )
