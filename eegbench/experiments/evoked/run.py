@@ -20,7 +20,7 @@ from eegbench.experiments.evoked.conditions import EvokedData, contrasted, read_
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group import Member, distinct, group_of, member_of
 from eegbench.experiments.evoked.people import find_people
-from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks
+from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks, response_of
 from eegbench.experiments.evoked.results import GROUP, write_table
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.recordings.records import Trials
@@ -50,9 +50,8 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
         conditions = contrasted(cut, config)
         if not config.between:  # Where no event is named, each file calls its only one as it likes.
             conditions = dict(zip(lead.conditions, conditions.values(), strict=True))
-        return _analyse(
-            _for_members(plan, answering), subject_of(person.name, conditions, config), answering
-        )
+        subject = subject_of(person.name, conditions, config)
+        return _analyse(_for_member(plan, subject, answering), subject, answering)
 
     for found in _each_person(run, analyse_member, list(members), "People", provenance).values():
         analyses += found
@@ -105,12 +104,20 @@ def _lead(
     return subject_of(person.name, contrasted(cut, config), config), {}
 
 
-def _for_members(plan: AnalysisPlan, answering: Sequence[str | None]) -> AnalysisPlan:
-    """Unless all maps are wanted, a member needs only the method that answers."""
-    if plan.config.wants_all_maps:
-        return replace(plan, config=plan.config.model_copy(update={"all_maps": True}))
-    methods = [entry for entry in plan.methods if entry.label in answering] or plan.methods[:1]
-    return replace(plan, methods=methods, config=plan.config.model_copy(update={"t2": False}))
+def _for_member(
+    plan: AnalysisPlan, subject: EvokedData, answering: Sequence[str | None]
+) -> AnalysisPlan:
+    """Unless all maps are wanted: the method that answers, or a quick one if nothing stands out."""
+    config = plan.config
+    if config.wants_all_maps:
+        return replace(plan, config=config.model_copy(update={"all_maps": True}))
+    responses = (
+        response_of(trials, subject.sensors, plan.moment, whiten=config.whiten, model_error=0)
+        for trials in subject.conditions.values()
+    )
+    wanted = answering if any(it.stands_out(config.alpha) for it in responses) else ["sloreta"]
+    methods = [entry for entry in plan.methods if entry.label in wanted] or plan.methods[:1]
+    return replace(plan, methods=methods, config=config.model_copy(update={"t2": False}))
 
 
 def _each_person(
