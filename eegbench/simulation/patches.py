@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveFloat
 from scipy.sparse import csgraph, csr_array
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.core.registry import Method, source_simulator
 from eegbench.core.seeds import generator
+from eegbench.electrodes.caps import unit_vectors
 from eegbench.heads.grid import Grid
 
 PEAK_DENSITY = 10.0
@@ -26,6 +28,8 @@ PAPER_REGIONS = {
 
 # Beyond this many sigmas a Gaussian is under 2e-8 of its peak; zeros make the files small.
 _REACH = 6.0
+# No brain is exactly symmetric, so the two sides of a pair are this far from mirror images at most.
+_ASYMMETRY_MM = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,14 @@ def gaussian(site: Site, rng: np.random.Generator) -> Array:
 def flat(site: Site, rng: np.random.Generator) -> Array:
     """A patch of even density, whose radius is the extent."""
     return PEAK_DENSITY * (site.distances_mm(site.extent_mm) <= site.extent_mm)
+
+
+@source_simulator("strip")
+def strip(site: Site, rng: np.random.Generator, *, width_mm: PositiveFloat = 12.0) -> Array:
+    """A band of even density, cut from a flat patch at a random angle. In a volume, a slab."""
+    across = unit_vectors(np.cross(site.directions[site.centre], rng.standard_normal((1, 3))))[0]
+    offsets = (site.positions_mm - site.positions_mm[site.centre]) @ across
+    return flat(site, rng) * (np.abs(offsets) <= width_mm / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,16 +179,13 @@ def random_centres(
     )
 
 
-def spread_order(electrodes_mm: Array) -> Array:
-    """The electrodes from the top one on, each as far as possible from those before it.
-
-    So the first k cover the head evenly, and a smaller cap is part of every larger one.
-    """
-    apart = np.linalg.norm(electrodes_mm[:, None] - electrodes_mm, axis=2).round(6)
-    order = [int(np.argmax(electrodes_mm[:, 2]))]
-    gaps = np.full(len(apart), np.inf)
-    while len(order) < len(apart):
-        gaps = np.minimum(gaps, apart[order[-1]])
-        gaps[order[-1]] = -1.0
-        order.append(int(np.argmax(gaps)))
-    return np.array(order)
+def mirrored_centres(
+    points_mm: Array, allowed: Array, separation_mm: float, rng: np.random.Generator
+) -> Array:
+    """Draw one of the `allowed` points (a mask), and a point near its mirror image."""
+    lateral = points_mm[:, 0] - (points_mm[:, 0].min() + points_mm[:, 0].max()) / 2
+    beside = np.abs(lateral) >= (separation_mm + _ASYMMETRY_MM) / 2
+    (first,) = random_centres(points_mm, allowed & beside, 1, separation_mm, rng)
+    image = points_mm[first] - (2 * lateral[first], 0, 0)
+    gaps = np.linalg.norm(points_mm - image, axis=1)
+    return np.array([first, rng.choice(np.flatnonzero(gaps <= max(_ASYMMETRY_MM, gaps.min())))])

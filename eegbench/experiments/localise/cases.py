@@ -32,6 +32,7 @@ from eegbench.simulation.patches import (
     PAPER_REGIONS,
     Patches,
     Simulator,
+    mirrored_centres,
     random_centres,
     region_centres,
 )
@@ -73,11 +74,18 @@ def random_cases(n: int, seed: int = 0, **settings: Any) -> Simulation:
 
 
 def simulate_cases(
-    design: Design, seed: int, head: Head | None = None, *, held_out: bool = False
+    design: Design,
+    seed: int,
+    head: Head | None = None,
+    *,
+    held_out: bool = False,
+    first_draw: int = 0,
 ) -> Simulation:
     """head: the methods' head, if it is at hand and not the design's to make.
 
     held_out: the cases are not for scoring, so recorded noise comes from the other half.
+    first_draw: the number of the first random sources. Designs with one seed share their heads,
+        and with other draws they share nothing else.
     """
     simulator = _simulator(design)
     files = [noise for noise in design.noises if isinstance(noise, Path)]
@@ -93,7 +101,8 @@ def simulate_cases(
         for noise in design.noises
     }
     notes = [*head.notes, *real.notes, *(n for it in recorded.values() for n in it.notes)]
-    made = _simulate(design, simulator, head, real, field_of, noises, seed)
+    cases = list(_draw(design, head, real, seed, first_draw))
+    made = _simulate(design, cases, simulator, head, real, field_of, noises, seed)
     inputs = {path: digest for it in recorded.values() for path, digest in it.checksums.items()}
     return replace(made, notes=tuple(dict.fromkeys(notes)), inputs=inputs)
 
@@ -188,6 +197,7 @@ def _true_heads(
 
 def _simulate(
     design: Design,
+    cases: list[_Case],
     simulator: Simulator,
     head: Head,
     real: Head,
@@ -196,8 +206,7 @@ def _simulate(
     seed: int,
 ) -> Simulation:
     """Make the data with the true heads, for methods that get `head`."""
-    cases, time = list(_draw(design, head, real, seed)), design.time
-    table = pd.DataFrame([case.row for case in cases])
+    table, time = pd.DataFrame([case.row for case in cases]), design.time
     counts = np.array([[case.n_channels] for case in cases])
     used = np.argsort(spread_order(head.cap.positions_mm, len(head.cap.names))) < counts
     nearest = None if real is head else KDTree(head.grid.points_mm).query(real.grid.points_mm)[1]
@@ -286,7 +295,7 @@ def _rhythm_data(
     return Data(*np.hsplit(np.hstack(list(drawn + np.hstack([fields, steady]) @ courses)), 2))
 
 
-def _draw(design: Design, head: Head, real: Head, seed: int) -> Iterator[_Case]:
+def _draw(design: Design, head: Head, real: Head, seed: int, first_draw: int) -> Iterator[_Case]:
     time, sources = design.time, design.sources
 
     def case(region: str, draw: int, levels: dict[str, Any], patches: Patches) -> _Case:
@@ -324,7 +333,7 @@ def _draw(design: Design, head: Head, real: Head, seed: int) -> Iterator[_Case]:
         swept = {key: level for key, level in levels.items() if key in RandomSources.model_fields}
         wanted = RandomSources(**dict(sources) | swept)
         allowed = _at_depth(depths, wanted.depth_mm, real.grid.spacing_mm)
-        for draw in range(sources.cases):
+        for draw in range(first_draw, first_draw + sources.cases):
             patches = _random_patches(wanted, real, allowed, seed, draw, alike=time is None)
             yield case("random", draw, levels, patches)
 
@@ -345,11 +354,16 @@ def _random_patches(
     count = most - draw % (most - fewest + 1)
     points, apart = head.grid.points_mm, sources.separation_mm
     extents = stream("extent").uniform(*span(sources.extent_mm), 1 if alike else count)
-    directed = sources.orientation == "random" and head.normals is None
+    directions = unit_vectors(stream("directions").standard_normal((count, 3)))
+    if sources.mirrored:
+        centres = mirrored_centres(points, allowed, apart, stream("centres"))
+        directions[1] = directions[0] * (-1, 1, 1)
+    else:
+        centres = random_centres(points, allowed, count, apart, stream("centres"))
     return Patches(
-        random_centres(points, allowed, count, apart, stream("centres")),
+        centres,
         np.resize(extents, count),
-        unit_vectors(stream("directions").standard_normal((count, 3))) if directed else None,
+        directions if sources.orientation == "random" and head.normals is None else None,
         stream("strength").uniform(*span(sources.strength), count) if sources.strength else None,
         derive_seed(seed, "sources", draw),
     )

@@ -117,7 +117,7 @@ class RandomSources(Settings):
     model_config = ConfigDict(extra="allow")
 
     kind: str = "gaussian"
-    """`gaussian`, `flat`, or a source simulator that is plugged in."""
+    """`gaussian`, `flat`, `strip`, or a source simulator that is plugged in."""
     cases: PositiveInt = 100
     """The number of cases; in a sweep, at each level."""
     n_sources: OneOrRange[SourceCount] = 1
@@ -133,6 +133,8 @@ class RandomSources(Settings):
     """The least distance between the sources of a case."""
     orientation: Literal["random", "radial"] = "random"
     """One random direction for each source, or radial. A fixed head uses its normals."""
+    mirrored: bool = False
+    """With two sources: the second lies within 10 mm of the first one's mirror image."""
 
 
 class Mismatch(Settings):
@@ -335,6 +337,9 @@ class Design(Settings):
                 "mismatch: This leaves the true head the same as the methods', which is the "
                 "inverse crime. Change something, or replace it with `inverse_crime: true`."
             )
+        pairs = self.sources if isinstance(self.sources, RandomSources) else RandomSources()
+        if pairs.mirrored and set(self.sweep.n_sources or span(pairs.n_sources)) != {2}:
+            raise ValueError("sources.mirrored: This makes a pair. Set `n_sources: 2`.")
         if len(self.channels) in (1, 2):
             raise ValueError(
                 "channels: List at least 3 electrodes by name. For a number of channels, set "

@@ -115,7 +115,7 @@ def _sources(design: Design) -> str:
     return (
         f"Each case has {_range(sources.n_sources)} source{'s' * (span(sources.n_sources)[1] > 1)} "
         f"of the kind {sources.kind}, with an extent of {_range(sources.extent_mm)} mm{strength}, "
-        f"placed at random {depth}."
+        f"placed at random {depth}{', as a mirrored pair' * sources.mirrored}."
     )
 
 
