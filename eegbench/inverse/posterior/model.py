@@ -14,15 +14,15 @@ from eegbench.inverse.methods.patches import Dictionary, patch_dictionary
 from eegbench.inverse.methods.signals import Signal
 from eegbench.inverse.posterior.sampler import Target, draw_dipoles
 
-MOST_DIPOLES, DRAWS = 5, 2000
+MOST_DIPOLES, DRAWS = 5, 3000
 
 # Beyond the lead field's strongest directions, the head's error hides what sources put there.
 _DIRECTIONS = 48
 _WIDTHS_MM, _MOST_DIFFUSION_STEPS = np.array([0.0, 6.0, 12.0]), 30
 # The power of diffuse activity, as a share of the data's. Each level is as likely as the next.
-_DIFFUSE_SHARES = np.geomspace(0.002, 0.25, 8)
+_DIFFUSE_SHARES = np.geomspace(0.0005, 0.25, 10)
 # The head's error: shares of a channel's own voltage and of the whole map's, and shifts of the map.
-_GAIN_ERROR, _WHITE_ERROR = 0.05, 0.03
+_GAIN_ERROR, _WHITE_ERROR = 0.05, 0.02
 _ELECTRODE_ERROR_MM, _SHAPE_ERROR_MM = 5.0, 7.0
 # Maps and the head's shape are smooth over this distance; slopes are fitted with this ridge.
 _SMOOTH_MM, _SMOOTHING = 50.0, 0.01

@@ -14,7 +14,9 @@ COVERAGE = 0.9
 _UNSEEN_MM = 10.0
 # A source, or a pair, is listed if this share of the draws have it.
 _LIKELY = 0.5
-_SOFTENING_MM = 12.0
+# Dipoles within a mode's 90% radius are one source with it; the radius counts between these limits.
+_REACH_MM = (SAME_PLACE_MM, 35.0)
+_SOFTENING_MM, _MEDIAN_STEPS = 10.0, 25
 _OFTEN = 0.1
 _SUMMARY_DRAWS = 100
 
@@ -27,15 +29,13 @@ def estimate_of(posterior: Posterior, problem: Problem) -> Estimate:
     twins = (members & posterior.twins)[..., 1:]
     together = np.einsum("adi,bdi->ab", members[..., :-1], twins, dtype=float) / twins.shape[1]
     paired = together + together.T - 2 * np.diag(together.diagonal()) > _LIKELY
-    leads = np.maximum(heights, (paired * heights).max(axis=1))
+    places = [place_among(posterior.positions_mm, centre) for centre in centres]
+    clarity = heights * [place.stability for place in places]
+    leads = np.maximum(clarity, (paired * clarity).max(axis=1))
     pairs = sorted(set(leads[paired.any(axis=1)]), reverse=True)
-    places = [
-        place_among(posterior.positions_mm, centres[mode])._replace(
-            pair=pairs.index(leads[mode]) + 1 if paired[mode].any() else None
-        )
-        for mode in np.lexsort((centres[:, 0], -leads))
-    ]
-    return Estimate(sources, places=tuple(places))
+    for mode in np.flatnonzero(paired.any(axis=1)):
+        places[mode] = places[mode]._replace(pair=pairs.index(leads[mode]) + 1)
+    return Estimate(sources, places=tuple(places[i] for i in np.lexsort((centres[:, 0], -leads))))
 
 
 def place_among(draws_mm: Array, position_mm: Array) -> Place:
@@ -76,12 +76,14 @@ def _modes(positions: Array) -> tuple[Array, Array]:
             .round(6)
             .argmax()
         ]
-        for _ in range(12):
+        for _ in range(_MEDIAN_STEPS):
             squares = np.sum((free - centre) ** 2, axis=2)
-            nearest = squares.argmin(axis=1)
-            pulls = (squares.min(axis=1) + _SOFTENING_MM**2) ** -0.5
+            nearest, least = squares.argmin(axis=1), squares.min(axis=1)
+            # Within a mode's own breadth all draws pull alike, so the seed moves it less.
+            pulls = (least + np.median(least) + _SOFTENING_MM**2) ** -0.5
             centre = pulls @ positions[draws, nearest] / pulls.sum()
-        own = left & (np.linalg.norm(positions - centre, axis=2) <= SAME_PLACE_MM)
+        reach = np.clip(np.sqrt(np.quantile(least, COVERAGE)), *_REACH_MM)
+        own = left & (np.linalg.norm(positions - centre, axis=2) <= reach)
         own[draws, nearest] = True
         left = left & ~own
         centres.append(centre)

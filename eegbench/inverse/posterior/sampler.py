@@ -12,8 +12,9 @@ from numpy.random import Generator
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 
-# The prior odds of one more source, and of a source's being a mirrored pair.
-_LOG_ODDS_OF_MORE, _LOG_ODDS_OF_PAIR = np.log(0.5), np.log(0.3)
+# The prior odds of each number of sources against one fewer, and of a source's being a pair.
+_LOG_PRIOR_OF_COUNT = np.cumsum(np.log([1, 1, 0.4, 0.75, *[0.5] * 8]))
+_LOG_ODDS_OF_PAIR = np.log(0.3)
 # Dipoles beyond three are less likely still, by this much for each.
 _USUAL_DIPOLES, _LOG_ODDS_OF_MANY = 3, np.log(0.1)
 # A twin lies about this far from the mirror image along each axis.
@@ -21,7 +22,7 @@ _TWIN_MM = 6.0
 # Nearer the midline, two sides look like one source, and their odds fall with the distance squared.
 _LATERAL_MM = 50.0
 _TWIN_CORRELATION = 0.7
-_LOG_VARIANCE_SPREAD = 0.8
+_LOG_VARIANCE_SPREAD = 0.7
 # The shape of the overall scale's inverse gamma prior: the noise is known to a factor of about 2.
 _SCALE_SHAPE = 3.0
 _TEMPERINGS = (1.0, 0.6, 0.35, 0.18)
@@ -149,7 +150,8 @@ def _log_prior(target: Target, state: Array, points: Array, twins: Array) -> flo
             return -np.inf
         n_dipoles += 1
         # A birth proposes a pair half the time, so the odds of the two kinds come in here.
-        total += _LOG_ODDS_OF_MORE + np.log(2) + paired * _LOG_ODDS_OF_PAIR
+        total += np.log(2) + paired * _LOG_ODDS_OF_PAIR
+    total += _LOG_PRIOR_OF_COUNT[int(shared[_COUNT])]
     return total + max(n_dipoles - _USUAL_DIPOLES, 0) * _LOG_ODDS_OF_MANY
 
 

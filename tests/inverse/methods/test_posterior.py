@@ -55,14 +55,14 @@ def test_the_draws_follow_the_posterior_that_enumeration_gives():
             [
                 multivariate_t.logpdf(
                     target.data[0],
-                    shape=np.diag(weights**-2) + np.exp(0.8 * z) * fields.T @ fields,
+                    shape=np.diag(weights**-2) + np.exp(0.7 * z) * fields.T @ fields,
                     df=6,
                 )
                 - z**2 / 2
                 for weights in target.weights
                 for z in (-3, -1.5, 0, 1.5, 3)
             ]
-        ) + np.sum(np.log(0.5 * voxels[points] / voxels.sum()))
+        ) + np.sum(np.log(0.4 * voxels[points] / voxels.sum()))
 
     sets = [[i] for i in range(n)] + [[i, j] for i in range(n) for j in range(i + 1)]
     logs = np.array([evidence(it) + np.log(len(set(it))) for it in sets])
