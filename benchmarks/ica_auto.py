@@ -26,6 +26,7 @@ from eegbench.ica.numerics.whitening import principal_whitening
 from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.load import load
 from eegbench.recordings.preprocess import preprocess_cell
+from eegbench.recordings.records import Prepared
 from eegbench.recordings.settings import Preparation
 from eegbench.simulation.subjects import simulate_subject
 
@@ -121,13 +122,10 @@ def _prepared(path: Path) -> Recording:
     """As `rank-ica` prepares it."""
     settings = Preparation()
     (file,) = find_recordings([path], settings.person)
-    values = preprocess_cell(load(file, settings), settings.steps)
-    data = (
-        values["data"]
-        if values["rank"] == len(values["data"])
-        else values["basis"] @ values["data"]
-    )
-    return Recording(data, values["sfreq"], values["segments"])
+    prepared = Prepared.from_values(preprocess_cell(load(file, settings), settings.steps))
+    full = prepared.rank == len(prepared.channels)
+    data = prepared.data if full else prepared.basis @ prepared.data
+    return Recording(data, prepared.sfreq, prepared.segments)
 
 
 def _real_scores(path: Path) -> pd.DataFrame:

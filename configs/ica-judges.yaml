@@ -1,6 +1,6 @@
 # eegbench rank-ica configs/ica-judges.yaml
 # How well each measure, and the rule that recommends, knows which decomposition finds the most
-# true sources. The rule's margins were fixed before any subject was drawn with this seed.
+# true sources. docs/reference/ranking.md says which parts of the rule were fixed beforehand.
 title: The judges of decompositions, against the truth
 seed: 2718
 simulated:
@@ -21,9 +21,9 @@ simulated:
     - {kind: spikes, subjects: 15}
     - {kind: spikes, subjects: 9, channels: 32, samples: 22000}
 
-# Every family, without the methods that take longest.
+# Every family, the methods that labs run most, and our own.
 methods: [
   infomax, fastica, jade, shibbs, sobi, sobiro, sons, jade-td, evd, evd24, fobi, amuse, icams,
-  pca, promax, sphering,
+  extended-infomax, picard, amica, ica-auto, pca, promax, sphering,
 ]
 repeats: 1

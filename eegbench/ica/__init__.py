@@ -28,4 +28,4 @@ PAPER_METHODS = (
 )
 
 # What a ranking compares unless it is told otherwise.
-DEFAULT_METHODS = (*PAPER_METHODS, "picard", "picard-o", "amica")
+DEFAULT_METHODS = (*PAPER_METHODS, "picard", "picard-o", "amica", "ica-auto")
