@@ -183,13 +183,17 @@ def real(run: Run, n_seeds: int = 1) -> None:
         recording, found = Path(os.environ["EEGBENCH_SAMPLES"], "generators", file), []
         for seed in range(n_seeds):
             # The rehearsal moves no place, so the further seeds do without it.
-            more = {"recording": recording, "seed": seed} | ({"rehearsal": 0} if seed else {})
+            # The test against noise is lenient here, and its p-value is printed.
+            more = {"recording": recording, "seed": seed, "alpha": 0.5} | (
+                {"rehearsal": 0} if seed else {}
+            )
             with TemporaryDirectory() as folder:
                 config = validate(EvokedConfig, settings | ONLY_THE_ANSWER | more)
                 run_experiment(config, run, Path(folder))
                 rows = pd.read_csv(Path(folder, "locations.csv"))
+                p_value = pd.read_csv(Path(folder, "responses.csv"))["p_value"][0]
             found.append(rows[rows["recording"] == rows["recording"][0]])
-        print(name, found[0].iloc[:, 2:].to_string(index=False), sep="\n")
+        print(f"{name} (p = {p_value:.2g})", found[0].iloc[:, 2:].to_string(index=False), sep="\n")
         moves = [cdist(a[POSITION], b[POSITION]).min(axis=1).max() for a in found for b in found]
         table[name] = (scores(found[0], np.array(truth)) if truth else {}) | {"moved": max(moves)}
     frame = pd.DataFrame(table).T.astype(float)
