@@ -1,8 +1,7 @@
-"""Whole commands beside version 0.1.0, in the same environment. Wall times: keep two cores idle."""
+"""The long commands beside the last release, from an empty cache. Keep two cores idle."""
 
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import time
@@ -10,45 +9,50 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from benchmarks.harness import PROJECT, Row, released_tree
 from eegbench.core.folders import data_folder
 
-TUTORIAL = "{data}/eeglab/eeglab_data.set"
-COMMANDS = (
-    "invert --method enet",
-    f"invert {TUTORIAL} --event square --latency 0.281",
-    f"rank-ica {TUTORIAL}",
+FIRST = "invert --method enet --method eloreta"
+# Each command, with its target.
+COMMANDS = {
+    "invert": 2,
+    "invert {samples}/generators/sep-ave.fif --latency 30ms": 3,
+    "invert {samples}/n400 --contrast Violation Control --window 400ms 600ms": 2,
+    "rank-ica {samples}/motor/S001R03.edf": 2,
+}
+# These compile the same kernels in a fraction of the time.
+WARM_UPS = (
+    "invert --set sources.cases=1 --set inverse_crime=true",
+    "invert {samples}/generators/faces-ave.fif --event faces --latency 160ms --set rehearsal=0",
+    "rank-ica {samples}/rest/Subject01_1.edf --rounds 1 --repeats 1 --set minutes=1",
 )
-_MOST_TRIES, _PATIENCE_SECONDS = 5, 50
 
 
 def measure() -> Iterator[Row]:
-    for command in COMMANDS:
-        for tree in (PROJECT, released_tree()):
-            seconds(command, tree)  # So that no timed run compiles a kernel.
-        yield compared(command)
+    trees = (PROJECT, released_tree())
+    for tree in trees:
+        for command in WARM_UPS:
+            seconds(command, tree)
+    for command, target in COMMANDS.items():
+        ours, theirs = (seconds(command, tree) for tree in trees)
+        what = f"`eegbench {command.replace('{samples}/', '')}`"
+        yield Row(what, ours, "0.2.0", theirs, at_least=target)
+    ours, theirs = (seconds(FIRST, tree, compiled=False) for tree in trees)
+    yield Row(f"The first `eegbench {FIRST}`", ours, "0.2.0", theirs, at_least=2)
 
 
-def compared(command: str, at_least: float | None = None) -> Row:
-    """Short commands are timed by turns, since a machine's speed drifts."""
-    tries, deadline = [], time.perf_counter() + _PATIENCE_SECONDS
-    while len(tries) < _MOST_TRIES and time.perf_counter() < deadline:
-        tries.append([seconds(command, tree) for tree in (PROJECT, released_tree())])
-    ours, theirs = np.min(tries, axis=0).tolist()
-    what = f"`eegbench {command.replace('{data}/eeglab/', '')}`"
-    return Row(what, ours, "0.1.0", theirs, at_least=at_least)
-
-
-def seconds(command: str, tree: Path) -> float:
-    """The wall time of one run from an empty cache."""
-    arguments = [word.format(data=data_folder()) for word in shlex.split(command)]
+def seconds(command: str, tree: Path, *, compiled: bool = True) -> float:
+    """The wall time of one run. compiled: whether it finds the kernels of earlier runs."""
+    samples = data_folder().parent / "samples"
+    arguments = [word.format(samples=samples) for word in shlex.split(command)]
     with TemporaryDirectory() as scratch:
-        shutil.copytree(tree / "configs", f"{scratch}/configs")
-        own = {"PYTHONPATH": str(tree), "EEGBENCH_CACHE": f"{scratch}/cache"}
-        # Installed programs have their bytecode.
-        environment = os.environ | own | {"PYTHONDONTWRITEBYTECODE": ""}
+        environment = os.environ | {
+            "PYTHONPATH": str(tree),
+            "EEGBENCH_CACHE": f"{scratch}/cache",
+            "PYTHONDONTWRITEBYTECODE": "",  # Installed programs have their bytecode.
+            "ORT_DISABLE_TELEMETRY": "1",
+            **({} if compiled else {"XDG_CACHE_HOME": f"{scratch}/user"}),
+        }
         start = time.perf_counter()
         line = [sys.executable, "-m", "eegbench", *arguments]
         ended = subprocess.run(line, cwd=scratch, env=environment, capture_output=True, text=True)

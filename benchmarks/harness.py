@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 PROJECT = Path(__file__).parents[1]
-RELEASED = "ed676f3"
+RELEASED = "c093fde"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def peak_bytes() -> int:
 
 
 def released_tree() -> Path:
-    """Version 0.1.0 from this clone's history, kept so that its kernels are compiled only once."""
+    """The last release from this clone's history, kept so that its kernels are compiled only once."""
     from eegbench.core.folders import user_folder
 
     if not (folder := user_folder() / f"eegbench-{RELEASED}").is_dir():
