@@ -183,10 +183,7 @@ def real(run: Run, n_seeds: int = 1) -> None:
         recording, found = Path(os.environ["EEGBENCH_SAMPLES"], "generators", file), []
         for seed in range(n_seeds):
             # The rehearsal moves no place, so the further seeds do without it.
-            # The test against noise is lenient here, and its p-value is printed.
-            more = {"recording": recording, "seed": seed, "alpha": 0.5} | (
-                {"rehearsal": 0} if seed else {}
-            )
+            more = {"recording": recording, "seed": seed} | ({"rehearsal": 0} if seed else {})
             with TemporaryDirectory() as folder:
                 config = validate(EvokedConfig, settings | ONLY_THE_ANSWER | more)
                 run_experiment(config, run, Path(folder))

@@ -26,8 +26,7 @@ _MOST_MODEL = 0.5
 # Below the frequencies that a baseline shows, the power of EEG rises at most as 1/f to this.
 _STEEPEST = 1.5
 # All of these were set on averages of real EEG at random times.
-_SLOW_HARMONICS = 6
-_DOF_PER_DIMENSION = 2.0
+_DOF_PER_DIMENSION = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +94,7 @@ def noise_from_average(
     weights = whitener(model)
     whitened = weights @ baseline
     power, variance = np.mean((weights @ response) ** 2), _contrast_variance(whitened, contrast)
-    slow = dct(whitened)[:, 1 : 1 + _SLOW_HARMONICS]
-    dimensions = _dimensions(slow.T @ slow)
+    dimensions = _contrast_dimensions(whitened, contrast)
     p_value = _f_test(power / variance, dimensions, _DOF_PER_DIMENSION * dimensions)
     spectrum = np.mean(dct(weights @ epoch, norm="ortho") ** 2, axis=0)
     variance = min(variance, float(spectrum @ dct(contrast, norm="ortho") ** 2))
@@ -135,6 +133,16 @@ def baseline_pattern(baseline: Array) -> tuple[Array, float]:
     independent = n_times * (1 - correlation**2) / (1 + correlation**2)
     shrinkage = float(max(n_sensors / (n_sensors + independent), _SHRINKAGES[0]))
     return _shrunk(baseline @ baseline.T, shrinkage), shrinkage
+
+
+def _contrast_dimensions(baseline: Array, contrast: Array) -> float:
+    """Those of the noise in a weighted sum of samples: a frequency counts as it is passed."""
+    n_times = baseline.shape[1]
+    length = 16 * n_times * -(-len(contrast) // n_times)
+    harmonics = np.rint(2 * n_times * np.fft.rfftfreq(length)).clip(1, n_times - 1).astype(int)
+    gains = np.bincount(harmonics, np.abs(np.fft.rfft(contrast, length)) ** 2, n_times)
+    passed = dct(baseline)[:, 1:] * np.sqrt(gains[1:])
+    return _dimensions(passed.T @ passed)
 
 
 def _contrast_variance(baseline: Array, contrast: Array) -> float:
