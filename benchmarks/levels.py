@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks.harness import Row
 from benchmarks.levels_scores import score_levels
+from benchmarks.rhythms import backgrounds, baseline_level, null_level
 from eegbench.core.folders import data_folder
 from eegbench.core.records import Array
 from eegbench.core.schema import validate
@@ -216,6 +217,17 @@ def evoked_levels(cases: int = 400, seed: int = 0) -> Iterator[Row]:
             yield Row(what, band_coverage(source, draw, size, cases, seed), unit="%", at_least=92)
 
 
+def band_levels(cases: int = 200, seed: int = 0) -> Iterator[Row]:
+    situations = {"30 against 30 trials": (30, 30), "8 against 50": (8, 50), "12 pairs": (12,)}
+    for source in backgrounds(head=HEAD, permutations=100):
+        for what, sizes in situations.items():
+            level = null_level(source, cases, seed, sizes)
+            yield Row(f"a band in {source.subject.name}, {what}", level, unit="%", at_most=7.5)
+        what = f"a band in {source.subject.name}, windows against shorter baselines"
+        yield Row(what, baseline_level(source, cases, seed), unit="%", at_most=7.5)
+
+
 def measure() -> Iterator[Row]:
     yield from evoked_levels()
+    yield from band_levels()
     yield from score_levels()

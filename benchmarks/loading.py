@@ -32,23 +32,23 @@ _RANKING = "--method infomax --set methods.infomax.max_iterations=2 --repeats 1 
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.edf")
-        _write(path, minutes=10)
+        write_noise(path, minutes=10)
         ours, theirs = (_cost(script, path)[0] for script in (_OURS, _MNE))
         yield Row("Load and prepare 10 minutes", ours, "MNE, read and filter", theirs, at_least=2)
-        _write(path, minutes=60)
+        write_noise(path, minutes=60)
         seconds, peak = _cost(_OURS, path)
         per_value = peak / (_CHANNELS * _SFREQ * 3600)
         note = f"{seconds:.0f} s"
         yield Row("The same, an hour", per_value, unit="bytes a value", at_most=10, note=note)
-        seconds, peak = _ranking_cost(path)
+        seconds, peak = peak_cost("rank-ica", path, _RANKING)
         per_value, note = peak / (_CHANNELS * _SFREQ * 3600), f"{seconds:.0f} s; {_RANKING}"
         yield Row("Ranking the hour", per_value, unit="bytes a value", at_most=10, note=note)
 
 
-def _ranking_cost(path: Path) -> tuple[float, int]:
+def peak_cost(name: str, path: Path, flags: str) -> tuple[float, int]:
     """Wall time, and the peak of all processes' memory, in which a shared page counts once."""
-    command = [sys.executable, "-m", "eegbench", "rank-ica", path, "--montage", "biosemi128"]
-    command += ["--out", path.with_name("out"), *_RANKING.split()]
+    command = [sys.executable, "-m", "eegbench", name, path, "--montage", "biosemi128"]
+    command += ["--out", path.with_name("out"), *flags.split()]
     environment = os.environ | {"EEGBENCH_CACHE": str(path.with_name("cache"))}
     start, peak, quiet = time.perf_counter(), 0, subprocess.DEVNULL
     driver = psutil.Popen(command, env=environment, stdout=quiet, stderr=quiet)
@@ -67,7 +67,7 @@ def _cost(script: str, path: Path) -> list[float]:
     return [*map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())]
 
 
-def _write(path: Path, minutes: int) -> None:
+def write_noise(path: Path, minutes: int) -> None:
     """One block of noise, repeated."""
     import edfio
     import numpy as np

@@ -1,5 +1,6 @@
 """The flags of `eegbench invert`. Each sets the config key that its destination names."""
 
+import re
 from typing import Any
 
 import click
@@ -7,7 +8,17 @@ import click
 from eegbench.cli import options
 
 
-@click.command()
+class BandCommand(click.Command):
+    """`--band` takes one word or two, and a click option only a fixed number."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        edge = r"[\d.]+(?:hz)?"
+        pattern = rf"(?i)(--band[\0=]\[?{edge},?)((?:\0(?:hz|to|-))*\0{edge}\]?(?:\0hz)?)(?![^\0])"
+        joined = re.sub(pattern, lambda it: it[1] + it[2].replace("\0", " "), "\0".join(args))
+        return super().parse_args(ctx, joined.split("\0") if args else [])
+
+
+@click.command(cls=BandCommand)
 @options.common
 @options.with_methods
 @click.option("--rule", metavar="NAME", help="Choose lambda by gcv, l-curve or discrepancy.")
@@ -26,6 +37,9 @@ from eegbench.cli import options
 )
 @click.option("--contrast", nargs=2, metavar="A B", help="Invert event or condition A less B.")
 @click.option("--between", nargs=2, metavar="A B", help="Invert the people of group A less B.")
+@click.option(
+    "--band", metavar="LOW HIGH|NAME", help="Locate the power in this band: 8 13 (Hz), or alpha."
+)
 @click.option("--task", multiple=True, metavar="NAME", help="The BIDS task to use.")
 @click.option(
     "--latency",
@@ -50,6 +64,7 @@ def invert(**flags: Any) -> None:
       eegbench invert --method enet
       eegbench invert rec.set --event square --latency 0.281
       eegbench invert study/ --contrast target standard --window 300ms 500ms
+      eegbench invert rest.edf --band alpha
     """
     from eegbench.cli.experiment import run
 

@@ -15,9 +15,8 @@ from scipy.fft import rfft, rfftfreq
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.sensors import Sensors
 
-MOST_PATTERNS = 4
-MAINS_HZ, MAINS_REACH_HZ = (50.0, 60.0, 100.0, 120.0), 3.0
-
+_MOST_PATTERNS = 4
+_MAINS_HZ, _MAINS_REACH_HZ = (50.0, 60.0, 100.0, 120.0), 3.0
 _RAMP_S = 0.3
 # Of the mean power. Patterns are sought where the band has power, and not in each faint direction.
 _SEARCH_LOADING, _NOISE_LOADING = 0.1, 0.02
@@ -33,17 +32,17 @@ class Change:
 
     columns: (sensor, k), the patterns. Their mean square is the power that comes or goes.
     baseline: (sensor, sensor), columns of the power that stays, scaled to the patterns' error.
-    covariances: (condition, sensor, sensor). p_value: None without a control.
-    left_out: the artefacts that were found among the patterns.
+    p_value: None without a control. left_out: the artefacts that were found among the patterns.
     """
 
     columns: Array
     baseline: Array
-    covariances: Array
     p_value: float | None
-    left_out: tuple[str, ...]
+    left_out: list[str]
 
-    def problem(self, sensors: Sensors, model_error: float, *, whiten: bool = True) -> Problem:
+    def whitened(
+        self, sensors: Sensors, model_error: float, *, whiten: bool
+    ) -> tuple[Sensors, Problem]:
         """`sensors` are those of the covariances. The columns' times only count them."""
         # Each column comes with both signs, as a rhythm swings about zero.
         voltages, quiet = (
@@ -52,7 +51,7 @@ class Change:
         pattern = self.baseline @ self.baseline.T if whiten else None
         noise = float(np.mean(self.baseline**2))
         sensors, variance = sensors.allowing_for(voltages, noise, model_error, pattern)
-        return sensors.problem(voltages, variance, np.arange(voltages.shape[1], dtype=float), quiet)
+        return sensors, sensors.problem(voltages, variance, np.arange(len(voltages.T)) * 1.0, quiet)
 
 
 def spectra(epochs: Array, sfreq: float) -> tuple[Array, Array]:
@@ -69,7 +68,7 @@ def spectra(epochs: Array, sfreq: float) -> tuple[Array, Array]:
 
 def in_band(hertz: Array, band: tuple[float, ...]) -> Array:
     """The mask of a band's frequencies, less those of the mains."""
-    clear = np.abs(hertz[:, None] - MAINS_HZ).min(axis=1) > MAINS_REACH_HZ
+    clear = np.abs(hertz[:, None] - _MAINS_HZ).min(axis=1) > _MAINS_REACH_HZ
     return clear & (band[0] - 1e-6 <= hertz) & (hertz <= band[1] + 1e-6)
 
 
@@ -78,83 +77,76 @@ def band_columns(hertz: Array, coefficients: Array, band: tuple[float, ...]) -> 
     return np.ascontiguousarray(coefficients[..., in_band(hertz, band)]).view(float)
 
 
-def change_of(
-    sets: list[Array],
-    *,
-    paired: bool = False,
-    alpha: float = 0.05,
-    permutations: int = 200,
-    seed: int = 0,
-    artefact: Callable[[Array, Array], str] | None = None,
-) -> Change:
-    """The patterns that beat the largest change under permutations of the trials, or else the best.
-
-    sets: the covariances (trial, sensor, sensor) of a condition and, if there is one, its control.
-    artefact: names the artefact, if any, from a pattern and its filter. It is left out.
-    """
-    sets = _tempered(sets, paired)
-    means = np.array([it.mean(axis=0) for it in sets])
-    pooled, signs = means.mean(axis=0), np.array([1, -1])[: len(sets)]
-    metric = _loaded(pooled, _SEARCH_LOADING) if len(sets) > 1 else np.eye(len(pooled))
-    changes, filters = scipy.linalg.eigh(np.tensordot(signs, means, 1), metric)
-    order, patterns = np.argsort(-np.abs(changes)), metric @ filters
-    kinds = {at: artefact(patterns[:, at], filters[:, at]) if artefact else "" for at in order}
-    kept = np.array([at for at in order if not kinds[at]][:MOST_PATTERNS] or order[-1:])
-    sizes, p_value = np.abs(changes[kept]), None
-    is_clear = sizes >= _OWN_SHARE * sizes[0]
-    if len(sets) > 1:
-        whitened = [filters.T @ it @ filters for it in sets]
-        null = _largest_changes(whitened, paired, permutations, np.random.default_rng(seed))
-        p_values = (1 + np.sum(null[:, None] >= sizes * (1 - 1e-6), axis=0)) / (1 + len(null))
-        is_clear, p_value = p_values < alpha, float(p_values[0])
-    kept = kept[: max(is_clear.sum(), 1)]
-    sizes = np.abs(changes[kept])
-    columns = patterns[:, kept] * np.sqrt(sizes * len(kept))
-
-    # A pattern is the mean of the trials' covariances with its own signal, so they give its error.
-    maps = [filters.T @ it @ filters[:, kept] * np.sqrt(len(kept) / sizes) for it in sets]
-    errors = np.sum([it.var(axis=0, ddof=1) / len(it) for it in _independent(maps, paired)], axis=0)
-    steady = pooled - columns @ columns.T / len(kept) / len(sets)
-    powers, axes = np.linalg.eigh(steady)
-    powers = np.maximum(powers, 0) + _NOISE_LOADING * powers.mean()
-    baseline, others = axes * np.sqrt(powers), np.delete(np.arange(len(pooled)), kept)
-    level = np.mean(errors[others]) / np.mean((filters[:, others].T @ baseline) ** 2)
-    left_out = dict.fromkeys(
-        kinds[at] for at in order if abs(changes[at]) > sizes[-1] and kinds[at]
-    )
-    return Change(columns, baseline * np.sqrt(level), means, p_value, tuple(left_out))
+def contrast_of(values: Array) -> Array:
+    """The first less the second, or the only one."""
+    return values[0] - values[1:].sum(axis=0)
 
 
-def _loaded(covariance: Array, share: float) -> Array:
+def loaded(covariance: Array, share: float = _SEARCH_LOADING) -> Array:
     return covariance + share * covariance.diagonal().mean() * np.eye(len(covariance))
 
 
-def _independent(sets: list[Array], paired: bool) -> list[Array]:
-    return [sets[0] - sets[1]] if paired and len(sets) > 1 else sets
+def change_of(
+    sets: list[Array],
+    *,
+    alpha: float = 0.05,
+    permutations: int = 200,
+    seed: int = 0,
+    artefacts: Callable[[Array, Array], Array] | None = None,
+) -> Change:
+    """The patterns that beat the largest change under permutations of the trials, or else the best.
+
+    sets: covariances (trial, side, sensor, sensor). The effect is one independent set less the
+        other, of a trial's first side less its second. With one of each it is the power itself.
+    artefacts: from the patterns and their filters, a name for each that is to be left out.
+    """
+    weights, sizes = _weights(np.concatenate([it.mean(axis=1) for it in sets])), [*map(len, sets)]
+    sets = [it * own for it, own in zip(sets, np.split(weights, sizes[:1]), strict=False)]
+    effects = [contrast_of(it.swapaxes(0, 1)) for it in sets]
+    pooled = np.concatenate(sets).mean(axis=(0, 1))  # No permutation changes it.
+    n_terms = len(sets) * sets[0].shape[1]
+    metric = loaded(pooled) if n_terms > 1 else np.eye(len(pooled))
+    effect = contrast_of(np.array([it.mean(axis=0) for it in effects]))
+    changes, filters = scipy.linalg.eigh(effect, metric)
+    changes, patterns, p_value = np.abs(changes), metric @ filters, None
+    kinds = artefacts(patterns, filters) if artefacts else np.full(len(changes), "")
+    heights = changes * (kinds == "")
+    kept = np.argsort(-heights)[: min(_MOST_PATTERNS, len(heights) - 1)]
+    is_clear = heights[kept] > _OWN_SHARE * heights.max()
+    effects = [filters.T @ it @ filters for it in effects]
+    if n_terms > 1:
+        rest = [it[:, kinds == ""][..., kinds == ""] for it in effects]
+        null = _largest_changes(rest, permutations, np.random.default_rng(seed))
+        p_values = (1 + np.sum(null[:, None] >= heights[kept] * (1 - 1e-6), 0)) / (1 + len(null))
+        is_clear, p_value = p_values < alpha, float(p_values[0])
+    kept = kept[: max(is_clear.sum(), 1)]
+    columns = patterns[:, kept] * np.sqrt(changes[kept])
+
+    powers, axes = np.linalg.eigh(pooled - columns @ columns.T / n_terms)
+    steady = axes * np.sqrt(np.maximum(powers, 0) + _NOISE_LOADING * pooled.diagonal().mean())
+    # A pattern is the mean of the trials' covariances with its own signal, so they give its error.
+    errors = np.sum([it[..., kept].var(axis=0, ddof=1) / len(it) for it in effects], axis=0)
+    level = np.delete(np.sum(errors / changes[kept], axis=1), kept).mean()
+    level /= np.mean(np.delete(filters.T @ steady, kept, axis=0) ** 2)
+    left_out = sorted({*kinds[changes > changes[kept[-1]]].tolist()} - {""})
+    return Change(columns * np.sqrt(len(kept)), steady * np.sqrt(level), p_value, left_out)
 
 
-def _tempered(sets: list[Array], paired: bool) -> list[Array]:
+def _weights(trials: Array) -> Array:
     """Scale down loud trials, as Huber's estimate of a covariance does. It is blind to labels."""
-    trials = np.sum(sets, axis=0) if paired else np.concatenate(sets)
     weights = np.ones(len(trials))
     for _ in range(3):
-        metric = _loaded(np.tensordot(weights, trials, 1), _SEARCH_LOADING)
-        sizes = np.tensordot(trials, np.linalg.inv(metric))
+        sizes = np.tensordot(trials, np.linalg.inv(loaded(np.tensordot(weights, trials, 1))))
         weights = 1 / np.maximum(sizes / np.median(sizes) / _LOUD, 1)
-    shares = [weights] * len(sets) if paired else np.split(weights, [len(sets[0])])
-    return [it * share[:, None, None] for it, share in zip(sets, shares, strict=False)]
+    return weights[:, None, None, None]
 
 
-def _largest_changes(
-    sets: list[Array], paired: bool, count: int, rng: np.random.Generator
-) -> Array:
-    """(count,), with each pair's conditions swapped at random, or all trials' labels permuted."""
-    trials = np.concatenate(_independent(sets, paired))
-    if paired:
-        weights = rng.choice([-1, 1], (count, len(trials))) / len(trials)
-    else:
-        own = np.repeat([1 / len(sets[0]), -1 / len(sets[1])], [len(it) for it in sets])
-        weights = rng.permuted(np.tile(own, (count, 1)), axis=1)
-    batches = np.array_split(weights, -(-count // 50))
+def _largest_changes(effects: list[Array], count: int, rng: np.random.Generator) -> Array:
+    """(count,), with the trials' labels permuted or, in one set, their signs flipped."""
+    own = np.concatenate([np.full(len(it), (-1) ** at / len(it)) for at, it in enumerate(effects)])
+    weights = rng.permuted(np.tile(own, (count, 1)), axis=1)
+    if len(effects) == 1:
+        weights *= rng.choice([-1, 1], weights.shape)
+    trials, batches = np.concatenate(effects), np.array_split(weights, -(-count // 50))
     changes = [np.linalg.eigvalsh(np.tensordot(batch, trials, 1)) for batch in batches]
-    return np.abs(np.concatenate(changes)).max(axis=1)
+    return np.abs(np.concatenate(changes)).max(axis=1, initial=0)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from eegbench.recordings.settings import Filtering
 Seconds = tuple[float, float]
 Events = str | Sequence[str] | None
 
+AT_REST = "To locate a rhythm in a resting recording, give --band, as in `--band alpha`."
+
 _WHOLE_RESPONSE_S = (0.0, 0.8)
 _SAMPLES_PER_CHANNEL_FOR_RANK = 5
 _CONTRAST = re.compile(r"/.* [-+] .*/")  # `a/left - a/right`, as MNE names a sum of averages.
@@ -38,13 +40,17 @@ def cut_conditions(
     span_s: Seconds | None,
     baseline_s: Seconds | None,
     margin_s: float = 0.0,
+    summary: Callable[[Iterator[Array], int, Array], Array] | None = None,
 ) -> dict[str, Trials]:
     """Each condition's trials over `span_s` and `baseline_s`, both ends included.
 
     A condition pools its events. All have the same times, cap, basis and notes. Epochs and
     averages must cover the span, and of the baseline give what they hold. Without a span they
     give all, and continuous data 0.8 s. Trials go on for up to `margin_s` more, as far as all of
-    them can. `recording` is only read.
+    them can. `recording` is only read, unless there is a `summary`.
+
+    summary: makes the trials' `data` from the epochs, their number and their times. To spare the
+        memory, it gets one epoch at a time, and `recording` may be filtered in place.
     """
     with about(recording.file_name or recording.name):
         log, cap = NoteLog(recording.name, list(recording.notes)), recording.cap
@@ -64,7 +70,8 @@ def cut_conditions(
         offsets = offsets[0] + np.arange(len(offsets) + spare)
         times_s = recording.first_time_s + offsets / recording.sfreq
 
-        samples = recording.data[recording.placed]
+        in_place = summary and np.array_equal(recording.placed, range(len(recording.data)))
+        samples = recording.data if in_place else recording.data[recording.placed]
         hertz = _filter(recording, samples, steps, log)
         baseline = _baseline(times_s, baseline_s, recording.sfreq, log)
         basis = _basis(recording, cap, samples, steps, log)
@@ -76,10 +83,14 @@ def cut_conditions(
     )
     trials = {}
     for condition, (names, onsets, complete, _) in found.items():
-        data = np.array([samples[:, onset + offsets] for onset in onsets[complete]], float)
-        if baseline.any():
+        epochs = (samples[:, at + offsets[0] : at + offsets[-1] + 1] for at in onsets[complete])
+        with about(recording.file_name or recording.name):
+            data = (
+                summary(epochs, complete.sum(), times_s) if summary else np.array([*epochs], float)
+            )
+        if baseline.any() and not summary:
             data -= data[..., baseline].mean(axis=-1, keepdims=True)
-        numbers, n_averaged = np.flatnonzero(complete) + 1, len(data)
+        numbers, n_averaged = np.flatnonzero(complete) + 1, int(complete.sum())
         if recording.form == "averaged":
             counts = np.array(recording.n_averaged)[onsets[complete] // recording.epoch_length]
             data, n_averaged = np.average(data, axis=0, weights=counts)[None], int(counts.sum())
@@ -142,12 +153,12 @@ def select_events(recording: Loaded, event: str | None) -> list[Marker]:
             "under the key bad_spans, or give `--set bad_spans=[]` for none."
         )
     if not counts:
-        raise InputError("It has no events. Give a recording with events, epochs or an average.")
+        raise InputError(f"It has no events. Give one with events, epochs or an average. {AT_REST}")
     kinds = listed([f"{name!r} ({count})" for name, count in counts.most_common()], 20)
     held = f"Its {'epochs are locked to' if recording.epoch_length else 'events are'} {kinds}."
     if event is None:
         if len(counts) > 1:
-            raise InputError(f"Choose an event with --event. {held}")
+            raise InputError(f"Choose an event with --event, or a rhythm with --band. {held}")
         return markers
     # One average may be made of the others, so that to pool them would count trials twice.
     whole = recording.form == "averaged" and event in counts
@@ -240,6 +251,7 @@ def _complete(
     if not complete.any():
         raise InputError(
             f"None of its {len(onsets)} trials{label} can be used: {why}. Check the times."
+            + f" {AT_REST}" * (len(onsets) == 1)
         )
     if not complete.all():
         log.changed(f"{(~complete).sum()} of {len(onsets)} trials{label} were left out: {why}.")

@@ -119,6 +119,7 @@ def _load(file: RecordingFile, settings: Loading, eyes: bool) -> Loaded:
         mne_scale=contents.mne_scale[rows] / factors[sound],
         rounding=storage_steps(data, segments) ** 2 / 12,
         heart=heart,
+        passband=contents.passband,
     )
 
 

@@ -70,7 +70,7 @@ class Contents:
     epoch_length, first_time_s: of an epoch or average.
     n_averaged: the number of trials in each average.
     projections: (n_vectors, n_channels), patterns that were projected out of the data.
-    mne_object: a FIF file as MNE opened it.
+    mne_object: a FIF file as MNE opened it. passband: of the filters that it declares, in Hz.
     """
 
     layout: Layout
@@ -90,6 +90,7 @@ class Contents:
     n_averaged: tuple[int, ...] = ()
     projections: Array | None = None
     mne_object: Any = None
+    passband: tuple[float, float] = (0.0, np.inf)
 
 
 def _as_json(value: Any) -> Any:
@@ -143,6 +144,7 @@ class Loaded:
     mne_scale: Array = field(default_factory=lambda: np.array(1e-6))
     rounding: Array = field(default_factory=lambda: np.array(0.0))
     heart: Array = field(default_factory=lambda: np.empty((0, 0)))
+    passband: tuple[float, float] = (0.0, np.inf)
 
     def __post_init__(self) -> None:
         if not len(self.heart):

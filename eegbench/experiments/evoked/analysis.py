@@ -32,6 +32,7 @@ from eegbench.experiments.evoked.results import (
     write_results,
     write_table,
 )
+from eegbench.experiments.evoked.rhythm import BandResponse, band_response, power_table
 from eegbench.experiments.provenance import Failure
 from eegbench.heads.atlas import supported_name
 from eegbench.inverse.hotelling import bonferroni_threshold
@@ -71,15 +72,7 @@ def analyse(
     """Write into `folder`. method: the one that answers for the group, if this is a member."""
     config, trials, head = plan.config, subject.conditions[condition], subject.head
     is_lead = (subject.name, condition) == plan.lead
-    own = config.noise_covariance
-    response = response_of(
-        trials,
-        subject.sensors,
-        plan.moment,
-        whiten=config.whiten,
-        model_error=config.model_error_for(len(trials.cap.names)),
-        covariance=read_covariance(own, trials.cap.names) if own else None,
-    )
+    response = measured(plan, subject, trials)
     for entry in plan.methods:
         check_parameters(entry.parameters, response.problem())
     facts = _facts(plan, subject, trials, response)
@@ -90,11 +83,13 @@ def analyse(
 
     currents = filter_of(plan.run, subject)
     clusters = None
-    if subject.is_group:
+    if subject.is_group and (response.noise or not config.band):
         clusters = clusters_of(plan.run, config, response, currents, head, plan.moment)
     peaks = peak_table([each.row for each in found.values()], tested=bool(facts.t2_threshold))
     maps = {label: each.maps for label, each in found.items() if each.maps}
-    results = EvokedResults(facts, _average(trials), peaks, head.grid.points_mm, maps, clusters)
+    band = response if isinstance(response, BandResponse) else None
+    average = power_table(band, config) if band else _average(trials)
+    results = EvokedResults(facts, average, peaks, head.grid.points_mm, maps, clusters)
     folder.mkdir(parents=True, exist_ok=True)
     write_results(results, response.sensors.matrix, folder)
     if config.all_maps or not is_member:
@@ -107,14 +102,19 @@ def analyse(
         balls = zip(locations[POSITION].to_numpy(), locations["radius_mm"], strict=True)
         names = [supported_name(head.grid.points_mm, currents.regions, *ball) for ball in balls]
         locations = locations.assign(region=names)
+    if band:
+        places = locations.reindex(columns=POSITION).to_numpy(float)
+        locations = locations.assign(change_db=[*map(band.change_db, places)])
     summary = vars(facts) | {"folder": folder.relative_to(plan.folder).as_posix()}
     tables = {
         "locations": locations,
-        "regions": region_courses(trials, currents, float(np.mean(facts.span_s))),
+        "regions": pd.DataFrame(columns=["value"])
+        if band
+        else region_courses(trials, currents, float(np.mean(facts.span_s))),
         "responses": pd.DataFrame([summary]),
     }
     notes = [*_limits(config, facts, name, subject.is_group), *_peak_notes(peaks, prefix and name)]
-    notes += response_notes(response, name, whiten=config.whiten)
+    notes += band.notes(name) if band else response_notes(response, name, whiten=config.whiten)
     if not is_member:  # The table of responses says this of each member.
         notes += weakness_notes(response.noise, name, config.alpha)
     return Analysis(
@@ -124,6 +124,20 @@ def analyse(
         },
         notes,
         sorted(fitter.failures, key=lambda failure: failure.subject),
+    )
+
+
+def measured(plan: AnalysisPlan, subject: EvokedData, trials: Trials) -> Response:
+    config, own = plan.config, plan.config.noise_covariance
+    if config.band:
+        return band_response(trials, subject, config)
+    return response_of(
+        trials,
+        subject.sensors,
+        plan.moment,
+        whiten=config.whiten,
+        model_error=config.model_error_for(len(trials.cap.names)),
+        covariance=read_covariance(own, trials.cap.names) if own else None,
     )
 
 
@@ -193,6 +207,7 @@ def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Re
         highpass=trials.highpass,
         on_template=head.on_template,
         groups=subject.groups,
+        band=plan.config.band,
     )
 
 
@@ -203,7 +218,7 @@ def _average(trials: Trials) -> pd.DataFrame:
 
 
 def _limits(config: EvokedConfig, facts: Facts, name: str, is_group: bool) -> Iterator[Note]:
-    if config.t2 and facts.t2_threshold is None and facts.n_trials > 1:
+    if config.t2 and facts.t2_threshold is None and facts.n_trials > 1 and not config.band:
         units = "people" if is_group else "trials"
         yield Note(name, f"{facts.n_trials} {units} are too few for a T² test.")
     if len(facts.channels) < _FEWEST_ELECTRODES:

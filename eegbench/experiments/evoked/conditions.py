@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,25 @@ from eegbench.core.records import Array, Note
 from eegbench.electrodes.names import listed, parse_labels
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.pooling import aligned, pooled, repeats
+from eegbench.experiments.evoked.powers import (
+    LONGEST_PIECE_S,
+    WHOLE,
+    Powers,
+    band_powers,
+    check_band,
+    compared,
+    mixed,
+    with_pieces,
+)
 from eegbench.experiments.heads import load_head
 from eegbench.experiments.provenance import Failure
 from eegbench.heads.head import Head
 from eegbench.ica.cleaning import find_ica, read_removal
 from eegbench.inverse.sensors import Sensors, sensors_of
-from eegbench.recordings.epochs import cut_conditions, has_event, select_events
+from eegbench.recordings.epochs import AT_REST, cut_conditions, has_event, select_events
 from eegbench.recordings.load import load
 from eegbench.recordings.records import Loaded, RecordingFile, Trials, about
+from eegbench.recordings.repairs.spans import is_event
 from eegbench.recordings.study import Runs
 from eegbench.report.words import count, in_prose
 
@@ -120,22 +132,37 @@ def _cut(
         loaded = load(
             file, config.model_copy(update={"montage": str(config.head.file)}), eyes=False
         )
+    if config.band:
+        with about(file.path.name):
+            check_band(loaded, config)
+        loaded = with_pieces(loaded, config)
+    elif sum(map(is_event, loaded.markers)) == 1 and not (
+        loaded.epoch_length or config.names_events
+    ):
+        raise InputError(f"{file.path.name}: It has only one event, so no average. {AT_REST}")
     events: dict[str, list[str]] = defaultdict(list)
     for name, condition in config.all_conditions.items():
-        for event in (condition.events or (None,)) if condition.takes(file.path) else ():
+        unnamed = WHOLE if config.band and config.takes_whole_files else None
+        for event in (condition.events or (unnamed,)) if condition.takes(file.path) else ():
             try:
                 with about(file.path.name):
                     select_events(loaded, event)
             except InputError as error:
                 if has_event(loaded, event):
                     raise
-                refusals.setdefault((name, event), str(error))
+                refusals.setdefault((name, event if condition.events else None), str(error))
             else:
-                refusals[name, event] = ""
+                refusals[name, event if condition.events else None] = ""
                 events[name] += [event] if event else []
     if not events:
         return {}
-    cut = cut_conditions(loaded, config, events, config.span_s, config.baseline, _SHOWN_AFTER_S)
+    if config.band:
+        span = config.window or (None if loaded.epoch_length else (0, LONGEST_PIECE_S))
+        summary = partial(band_powers, config, loaded.sfreq)
+        cut = cut_conditions(loaded, config, events, span, config.baseline, summary=summary)
+        cut = {name: Powers(**vars(trials)) for name, trials in cut.items()}
+    else:
+        cut = cut_conditions(loaded, config, events, config.span_s, config.baseline, _SHOWN_AFTER_S)
     if config.head.file:  # If it lacks these electrodes, that costs this run and not the group.
         load_head(config.head, next(iter(cut.values())).cap)
     return _without_components(cut, loaded, find_ica(config.ica, file.name)) if config.ica else cut
@@ -148,7 +175,7 @@ def _pool(person: Runs, runs: list[dict[str, Trials]], config: EvokedConfig) -> 
         own = [part for part, it in zip(parts, names, strict=True) if it == name]
         if len(events := {it.event for it in own}) > 1 and not condition.events:
             raise InputError(f"{person.name}: Choose among {listed(sorted(events))} with --event.")
-        passed = repeats([it.name for it in own], [it.data.mean(axis=0) for it in own])
+        passed = repeats([it.name for it in own], [it.data.mean(axis=0) for it in own], config.band)
         cut[name] = pooled(person.name, [it for at, it in enumerate(own) if at not in passed])
         notes += passed.values()
     used = [*dict.fromkeys(part.name for part in parts)]
@@ -167,10 +194,12 @@ def without_outliers(trials: Trials, factor: float, span_s: tuple[float, float] 
     """
     if len(trials.data) < _FEWEST_TO_COMPARE:
         return trials
-    judged = trials.baseline | samples_of(trials.times_s, span_s)
-    data = trials.data[..., judged]
-    data = data - np.median(data, axis=1, keepdims=True)
-    strays = np.abs(data - np.median(data, axis=0)).max(axis=2)
+    if isinstance(trials, Powers):  # Its RMS in the band.
+        data = strays = np.sqrt(np.abs(trials.data.diagonal(0, 2, 3)).max(axis=1))
+    else:
+        data = trials.data[..., trials.baseline | samples_of(trials.times_s, span_s)]
+        data = data - np.median(data, axis=1, keepdims=True)
+        strays = np.abs(data - np.median(data, axis=0)).max(axis=2)
     worst = strays.max(axis=1)
     # Trials that differ by no more than a file's rounding have no outliers.
     usual = max(np.median(worst), 1e-4 * np.abs(data).max())
@@ -189,7 +218,7 @@ def without_outliers(trials: Trials, factor: float, span_s: tuple[float, float] 
         trials,
         data=trials.data[~odd],
         numbers=trials.numbers[~odd],
-        n_averaged=int(np.sum(~odd)),
+        n_averaged=round(trials.n_averaged * np.mean(~odd)),
         notes=(*trials.notes, Note(trials.name, text, "changed")),
     )
 
@@ -199,6 +228,8 @@ def difference(first: Trials, second: Trials, name: str) -> Trials:
 
     These are the jackknife's pseudo-values, so each condition keeps its own noise and count.
     """
+    if isinstance(first, Powers):
+        return compared(first, second, name)
     mean = first.data.mean(axis=0) - second.data.mean(axis=0)
     sets, n_averaged = (first.data, second.data), first.n_averaged + second.n_averaged
     average = replace(first, event=name, data=mean[None], n_averaged=n_averaged)
@@ -215,7 +246,7 @@ def difference(first: Trials, second: Trials, name: str) -> Trials:
 
 def parts_of(trials: Trials) -> tuple[Array, ...]:
     """The one or two independent sets of (trial, channel, time) behind `trials`."""
-    return trials.parts if isinstance(trials, Difference) else (trials.data,)
+    return (trials.parts if isinstance(trials, Difference | Powers) else ()) or (trials.data,)
 
 
 def samples_of(times_s: Array, span_s: tuple[float, float] | None) -> Array:
@@ -259,7 +290,7 @@ def _without_components(cut: dict[str, Trials], loaded: Loaded, path: Path) -> d
     notes, inputs = (*first.notes, *removal.notes), first.checksums | checksums([path])
     return {
         name: replace(
-            it, data=projector @ it.data, projections=removed, notes=notes, checksums=inputs
+            it, data=mixed(projector, it), projections=removed, notes=notes, checksums=inputs
         )
         for name, it in cut.items()
     }

@@ -13,7 +13,7 @@ from eegbench.experiments.heads import HeadSettings
 from eegbench.inverse import PAPER_METHODS
 from eegbench.inverse.selection import Rule
 from eegbench.inverse.sensors import ModelError
-from eegbench.recordings.settings import Epoching, Highpass
+from eegbench.recordings.settings import Band, Epoching, Highpass
 
 DEFAULT_METHODS = ("dipole-auto", "sloreta", "eloreta")
 FEWEST_PLANTED = 10
@@ -113,6 +113,10 @@ class EvokedConfig(RunConfig, Epoching):
     """Two groups of people, as folders' names or in participants.tsv: the first less the second."""
     group_column: str | None = None
     """The column of participants.tsv that holds the groups. By default, `group`."""
+    band: Band | None = None
+    """Locate the power in this band in place of the average: `[8, 13]` in Hz, or `delta`, `theta`,
+    `alpha`, `mu`, `beta` or `gamma`. With events, `window` and `baseline` default to the second
+    after and before them; without, the whole recording is used."""
     latency: Time | None = None
     """Invert the sample nearest this time. Without it or `window`, the largest peak is taken."""
     window: TimeSpan | None = None
@@ -143,7 +147,7 @@ class EvokedConfig(RunConfig, Epoching):
     alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
     """The level of every test: of the response, of one method's T² map, and of the clusters."""
     permutations: Annotated[int, Field(ge=100, le=100_000)] = 1024
-    """The number of permutations in a group's cluster test."""
+    """The number of permutations in a group's cluster test, and in the test of a `band`."""
     methods: Annotated[Methods, Field(min_length=1)] = named(DEFAULT_METHODS)
     """Names, or mappings of `name`, `label` and the method's parameters."""
     all_maps: bool | None = None
@@ -154,6 +158,20 @@ class EvokedConfig(RunConfig, Epoching):
     def _paper_keeps_its_own_rules(self) -> Self:
         for key in _AS_IN_2008.keys() - self.model_fields_set if self.paper else ():
             object.__setattr__(self, key, _AS_IN_2008[key])
+        return self
+
+    @model_validator(mode="after")
+    def _spans_of_a_band(self) -> Self:
+        if not self.band:
+            return self
+        if self.latency is not None or self.noise_covariance:
+            raise ValueError("A `band` takes a `window`, and no `latency` or `noise_covariance`.")
+        seconds = max(1.0, 2 / self.band[0])
+        if not self.window and self.names_events:
+            object.__setattr__(self, "window", (0.0, seconds))
+        if self.takes_whole_files or "baseline" not in self.model_fields_set:
+            has_control = self.contrast or self.takes_whole_files
+            object.__setattr__(self, "baseline", None if has_control else (-seconds, 0.0))
         return self
 
     @model_validator(mode="after")
@@ -208,6 +226,16 @@ class EvokedConfig(RunConfig, Epoching):
     def span_s(self) -> tuple[float, float] | None:
         """The window, or the latency twice."""
         return self.window if self.latency is None else (self.latency, self.latency)
+
+    @property
+    def names_events(self) -> bool:
+        return any(it.events for it in self.all_conditions.values())
+
+    @property
+    def takes_whole_files(self) -> bool:
+        """With a `band`: whether a condition without events is all of its files."""
+        has_unnamed = not all(it.events for it in self.all_conditions.values())
+        return has_unnamed and (not self.window or self.names_events)
 
     @property
     def all_conditions(self) -> dict[str, Condition]:

@@ -22,8 +22,10 @@ from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.fits import linear_filter
 from eegbench.experiments.evoked.response import Moment, Response, first_searched
 from eegbench.experiments.evoked.results import POSITION, Clusters
+from eegbench.experiments.evoked.rhythm import BandResponse
 from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
+from eegbench.inverse.bands import contrast_of
 from eegbench.inverse.clusters import cluster_test
 from eegbench.inverse.noise import welch_dof
 from eegbench.inverse.sensors import sensors_of
@@ -104,6 +106,12 @@ def cluster_inputs(
     response: Response, currents: Filter, head: Head, moment: Moment
 ) -> dict[str, Any]:
     """The data for `cluster_test`: people's maps, or all that were searched for a peak."""
+    if isinstance(response, BandResponse):
+        # The people's maps of power serve as the operator, and each person picks their own.
+        maps = response.decibels(currents.matrix)
+        groups = np.split(np.eye(response.n_trials)[..., None], [len(maps[0])])[: len(maps)]
+        operator = np.concatenate(maps).T[:, None]
+        return {"groups": groups, "at": 0, "operator": operator, "neighbours": head.grid.neighbours}
     groups, at = [(it @ response.weights)[..., None] for it in parts_of(response.trials)], 0
     if moment.n_tests > 1:
         first = first_searched(response.trials)
@@ -120,12 +128,14 @@ def clusters_of(
     run: Run, config: EvokedConfig, response: Response, currents: Filter, head: Head, moment: Moment
 ) -> Clusters:
     """The test over a group's people. A cluster lies at its strongest mean current."""
-    strength = np.linalg.norm(currents.matrix @ response.average, axis=1)
+    inputs = cluster_inputs(response, currents, head, moment)
+    mean = contrast_of(np.array([it[..., inputs["at"]].mean(axis=0) for it in inputs["groups"]]))
+    strength = np.linalg.norm(inputs["operator"] @ mean, axis=1)
     values = require(
         run,
         "The cluster test",
         cluster_test,
-        **cluster_inputs(response, currents, head, moment),
+        **inputs,
         permutations=config.permutations,
         seed=derive_seed(config.seed, "clusters"),
     )

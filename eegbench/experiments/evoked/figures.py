@@ -43,10 +43,37 @@ def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | N
     course.set(xlabel="Time after the event (ms)", ylabel="Voltage (µV)")
     course.margins(x=0)
     course.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+    _draw_map(scalp, facts)
+    return figure
+
+
+def power_figure(facts: Facts, power: pd.DataFrame) -> Figure:
+    """The spectrum and the band's course where the leading pattern peaks, and that pattern."""
+    figure, channel = new_figure(PAGE_INCHES, 2.3), facts.channels[np.argmax(facts.map_uv)]
+    spectrum, course, scalp = figure.subplots(1, 3, width_ratios=[1.5, 1.5, 1])
+    for colour, (name, rows) in zip(COLOURS, power.groupby("condition", sort=False), strict=False):
+        values = rows[channel].where(rows[channel] > 0)
+        spectrum.semilogy(rows["hz"], values, color=colour, label=name)
+        if not str(name).endswith("baseline"):  # Its course is the window's.
+            course.plot(rows["time_s"], values, color=colour)
+    for axes, span, colour in (
+        (spectrum, facts.band, ORANGE),
+        (course, facts.baseline_s, GREY),
+        (course, facts.baseline_s and facts.span_s, ORANGE),
+    ):
+        if span:
+            axes.axvspan(*span, color=colour, alpha=0.2, linewidth=0)
+    spectrum.set(xlabel="Frequency (Hz)", ylabel=f"{channel} (µV²/Hz)", xmargin=0)
+    course.set(xlabel="Time (s)", ylabel=f"{channel}, in the band (µV²)", xmargin=0, ylim=(0, None))
+    figure.legend(loc="outside upper left", ncols=4)
+    _draw_map(scalp, facts)
+    return figure
+
+
+def _draw_map(scalp: Axes, facts: Facts) -> None:
     draw_maps(scalp, np.array([facts.map_uv]), np.array(facts.directions), np.zeros((1, 2), int))
     extremes = f"{min(facts.map_uv):.3g} (blue) to {max(facts.map_uv):.3g} µV (red)"
     scalp.text(0.5, 0, extremes.replace("-", "−"), transform=scalp.transAxes, ha="center", va="top")
-    return figure
 
 
 def regions_figure(facts: Facts, courses: pd.DataFrame) -> Figure:
@@ -125,8 +152,9 @@ def cluster_drawing(results: EvokedResults, significant: pd.DataFrame) -> Drawin
     assert results.clusters
     clusters, marks = results.clusters, significant[POSITION].to_numpy()
     within = np.isin(clusters.number, significant["cluster"])
+    title, unit = _group_map(results)
     panels = [
-        Panel("Mean current", "", clusters.strength * within, unit="nA/mm²", marks_mm=marks),
+        Panel(title, "", clusters.strength * within, unit=unit, marks_mm=marks),
         Panel("Test statistic", "", clusters.f * within, clusters.f[within].min(), unit="F"),
     ]
     return partial(map_figure, results.points_mm, panels, "cortex")
@@ -135,9 +163,13 @@ def cluster_drawing(results: EvokedResults, significant: pd.DataFrame) -> Drawin
 def members_drawing(results: EvokedResults, places_mm: Array) -> Drawing:
     """Each member's first location, over the group's mean current."""
     assert results.clusters
-    strength = results.clusters.strength
-    panel = Panel("Each recording's location", "", strength, unit="nA/mm²", marks_mm=places_mm)
+    strength, unit = results.clusters.strength, _group_map(results)[1]
+    panel = Panel("Each recording's location", "", strength, unit=unit, marks_mm=places_mm)
     return partial(map_figure, results.points_mm, [panel], "glass")
+
+
+def _group_map(results: EvokedResults) -> tuple[str, str]:
+    return ("Size of the mean change", "dB") if results.facts.band else ("Mean current", "nA/mm²")
 
 
 def _style(results: EvokedResults, on_template: Style) -> Style:

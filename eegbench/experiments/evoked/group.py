@@ -40,7 +40,7 @@ def distinct(members: Sequence[Member], config: EvokedConfig) -> tuple[list[Memb
     names, rest = list(members[0].averages), iter(found)
     members = [replace(one, averages={name: next(rest) for name in names}) for one in members]
     stacked = [np.array([it.data for it in one.averages.values()]) for one in members]
-    passed = repeats([one.name for one in members], stacked)
+    passed = repeats([one.name for one in members], stacked, config.band)
     return [one for at, one in enumerate(members) if at not in passed], [*notes, *passed.values()]
 
 
@@ -85,7 +85,7 @@ def _stacked(members: Sequence[Member], config: EvokedConfig) -> dict[str, Trial
 
 
 def _size_notes(members: Sequence[Member]) -> Iterator[Note]:
-    sizes = np.array([next(iter(it.averages.values())).data.std(axis=1).mean() for it in members])
+    sizes = np.array([next(iter(it.averages.values())).data.std(axis=-2).mean() for it in members])
     for at in np.flatnonzero(sizes > _LARGEST_SIZE * np.median(sizes)).tolist():
         text = (
             f"Its average is {sizes[at] / np.median(sizes):.0f} times the usual size, and may "

@@ -1,7 +1,7 @@
 """What the report and the methods paragraph say of a group and its cluster test."""
 
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.results import POSITION, EvokedResults, position_text
+from eegbench.experiments.evoked.results import GROUP, POSITION, EvokedResults, position_text
 from eegbench.heads.atlas import in_words
 from eegbench.inverse.clusters import FORMING_P
 from eegbench.report.words import count
@@ -16,7 +16,7 @@ def size_text(results: EvokedResults) -> str:
         return "{} less {}, {} and {} people, {}".format(
             *facts.groups, *facts.groups.values(), trials
         )
-    return f"{facts.n_trials} people, {trials}" if results.clusters else trials
+    return f"{facts.n_trials} people, {trials}" if facts.recording == GROUP else trials
 
 
 def cluster_sentence(results: EvokedResults, alpha: float) -> str:
@@ -48,10 +48,13 @@ def cluster_methods(config: EvokedConfig) -> str:
             "permutations of the labels and, as the groups may vary differently, as many sign "
             "flips about their common mean; the larger p-value was kept"
         )
+    values = "powers in decibels" if config.band else "signed currents"
     return (
-        "A person's trials were pooled over runs. Each person's signed currents, by eLORETA at a "
+        f"A person's trials were pooled over runs. Each person's {values}, by eLORETA at a "
         f"lambda of 1/9, were {tested} by a cluster permutation test (Maris and Oostenveld, 2007), "
         f"with up to {config.permutations:,} {draws}. Clusters were neighbouring points whose F "
         f"statistic, pooled over the orientations, had p < {FORMING_P:g}; they were ranked by its "
-        "sum." + " Each permutation was tested at its own largest peak." * (not config.span_s)
+        "sum."
+        + " Each permutation was tested at its own largest peak."
+        * (not (config.span_s or config.band))
     )

@@ -15,6 +15,7 @@ from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.fits import invert_average, invert_trials
 from eegbench.experiments.evoked.response import Response
 from eegbench.experiments.evoked.results import POSITION, T2_POSITION, Maps
+from eegbench.experiments.evoked.rhythm import BandResponse
 from eegbench.experiments.provenance import Failure
 from eegbench.heads.head import Head
 
@@ -70,7 +71,7 @@ def invert(fitter: ResponseFitter, entry: Chosen) -> Inversion:
     maps = Maps(
         fitter.head.vectors(values["sources"]), values["weights"], entry.method.standardised
     )
-    if problem.times_s is not None:
+    if problem.times_s is not None and not isinstance(fitter.response, BandResponse):
         maps = replace(maps, courses=values["courses"])
     row |= {key: values[key] for key in ("lambda", "edge", "gcv", "gap", "seconds")}
     row |= {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from eegbench.experiments.evoked.config import FEWEST_PLANTED
 from eegbench.experiments.evoked.fits import MOST_PEAKS, locate
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter
 from eegbench.experiments.evoked.planting import plant
+from eegbench.experiments.evoked.response import PlantedCase
 from eegbench.experiments.evoked.results import POSITION
-from eegbench.inverse.posterior.places import COVERAGE, place_among
+from eegbench.experiments.evoked.rhythm import BandResponse
+from eegbench.inverse.posterior.places import COVERAGE, SAME_PLACE_MM, place_among
 
 _CASES_PER_STEP = 10
 # What an estimate without a peak is taken to miss by: more than a random guess does.
@@ -40,13 +42,6 @@ class Answer:
     locations: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-class PlantedCase(NamedTuple):
-    """Voltages like the response's: `mean` (channel, 1), and `samples` (channel, time)."""
-
-    mean: Array
-    samples: Array
-
-
 def answer(
     fitter: ResponseFitter, methods: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
 ) -> Answer:
@@ -59,13 +54,17 @@ def answer(
         return Answer()
     lead = max(eligible, key=lambda entry: bool(real[entry.label].places))
     places, peaks_mm = real[lead.label].places, real[lead.label].peaks_mm[:MOST_PEAKS]
+    if isinstance(fitter.response, BandResponse) and (maps := real[lead.label].maps):
+        places = _stronger_side_first(places, fitter.head.grid.points_mm, maps.strength)
     if not n_cases:
         return Answer(locations=_rows(places or [Place(it, np.nan) for it in peaks_mm], lead))
 
     planted = _planted(fitter, n_cases)
     truth, half = planted["positions_mm"], max(n_cases // 2, FEWEST_PLANTED)
     counts = {entry.label: n_cases if entry is lead else half for entry in methods}
-    found = _located(fitter, methods, _cases(fitter, planted), counts)
+    signals = planted["fields"] @ planted["courses"]
+    cases = fitter.response.noisy(signals, generator(fitter.seed, "noise"))
+    found = _located(fitter, methods, cases, counts)
     rows = [
         (
             label,
@@ -98,6 +97,18 @@ def mean_error_mm(peaks_mm: Array, truth_mm: Array) -> float:
     return float(np.mean(np.nanmean(ghosts, axis=1) + np.nanmean(omissions, axis=1)) / 2)
 
 
+def _stronger_side_first(places: Sequence[Place], points_mm: Array, strength: Array) -> list[Place]:
+    """A rhythm often changes on both sides, and the question is on which it changes more."""
+
+    def order(at: int) -> tuple[int, float]:
+        place = places[at]
+        near = np.linalg.norm(points_mm - place.position_mm, axis=1) <= SAME_PLACE_MM
+        first = [it.pair for it in places].index(place.pair) if pd.notna(place.pair) else at
+        return first, -np.sum(strength[near] ** 2)
+
+    return [places[at] for at in sorted(range(len(places)), key=order)]
+
+
 def _rows(places: Sequence[Place], entry: Chosen) -> pd.DataFrame:
     rows = pd.DataFrame(
         [(*position, *rest) for position, *rest in places], columns=[*POSITION, *Place._fields[1:]]
@@ -120,21 +131,6 @@ def _planted(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
         pitch_deg=_UNCONFIRMED_PITCH * unconfirmed,
         seed=derive_seed(fitter.seed, "rehearsal"),
     )
-
-
-def _cases(fitter: ResponseFitter, planted: dict[str, Array]) -> list[PlantedCase]:
-    """Add noise like that of the window's mean. About it, samples vary as the baseline does."""
-    response, rng, cases = fitter.response, generator(fitter.seed, "noise"), []
-    noises = response.noise_draws(len(planted["fields"]), rng)
-    for fields, courses, noise in zip(planted["fields"], planted["courses"], noises, strict=True):
-        samples = fields @ courses
-        mean = samples @ response.weights[response.weights != 0]
-        if response.window and (baseline := response.window.baseline) is not None:
-            at = rng.integers(baseline.shape[1]) + np.arange(samples.shape[1])
-            piece = baseline.take(at, axis=1, mode="wrap")
-            samples = samples + piece - piece.mean(axis=1, keepdims=True)
-        cases.append(PlantedCase((mean + noise)[:, None], samples + noise[:, None]))
-    return cases
 
 
 def _located(

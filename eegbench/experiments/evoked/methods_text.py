@@ -37,6 +37,16 @@ def moment_text(facts: Facts) -> str:
     return f"at {start} ms" if start == stop else f"from {start} to {stop} ms"
 
 
+def power_text(config: EvokedConfig, facts: Facts) -> str:
+    """What was located with a band, without its article."""
+    text = "power at {:g} to {:g} Hz".format(*config.band or ())
+    text += f" {moment_text(facts)}" * bool(config.window)
+    if config.contrast:
+        return "{} in {!r} against {!r}".format(text, *config.contrast)
+    against = " against the baseline" * bool(facts.baseline_s)
+    return text + f" after {facts.event!r}" * bool(config.window) + against
+
+
 def sentences(
     config: EvokedConfig,
     results: EvokedResults,
@@ -47,7 +57,7 @@ def sentences(
     return [
         _data(config, results),
         "" if answer is None else _cleaning(config, results),
-        _noise(config, results),
+        _band(config, results) if config.band else _noise(config, results),
         "" if answer is None else _model_error(config.model_error_for(len(results.facts.channels))),
         _head(config.head, len(results.points_mm)),
         _solvers(ran),
@@ -82,7 +92,7 @@ def _data(config: EvokedConfig, results: EvokedResults) -> str:
         steps.append(f"low-pass filtered at {config.lowpass:g} Hz")
     if config.notch:
         steps.append(f"notch filtered at {config.notch:g} Hz")
-    if facts.baseline_s:
+    if facts.baseline_s and not config.band:
         start, stop = map(_milliseconds, facts.baseline_s)
         steps.append(f"corrected by the mean from {start} to {stop} ms")
     prepared = f"{', '.join(steps)} and " if steps else ""
@@ -90,17 +100,18 @@ def _data(config: EvokedConfig, results: EvokedResults) -> str:
     of = f"after the event {facts.event!r}"
     if config.contrast:
         of = "of {!r} less {!r}".format(*config.contrast)
+    what = power_text(config, facts) if config.band else f"{kind} {moment_text(facts)} {of}"
     return (
         f"The EEG ({len(facts.channels)} scalp electrodes, {facts.sfreq:g} Hz) was {prepared}"
-        f"average-referenced, which left {facts.n_sensors} independent signals. The {kind} "
-        f"{moment_text(facts)} {of} ({size_text(results)}) was inverted."
+        f"average-referenced, which left {facts.n_sensors} independent signals. The {what} "
+        f"({size_text(results)}) was inverted."
     )
 
 
 def _cleaning(config: EvokedConfig, results: EvokedResults) -> str:
     steps = {
         "That time was the largest peak of the average's power, and the p-values of the map "
-        "and of T² were multiplied to allow for the search.": not config.span_s,
+        "and of T² were multiplied to allow for the search.": not (config.span_s or config.band),
         "The maps of the excluded independent components were projected out of data and lead "
         "field.": config.ica,
         f"Where there were single trials, any that strayed over {config.outliers or 0:g} times as "
@@ -108,6 +119,24 @@ def _cleaning(config: EvokedConfig, results: EvokedResults) -> str:
         "Each person's average had equal weight in the group's.": results.clusters,
     }
     return " ".join(sentence for sentence, done in steps.items() if done)
+
+
+def _band(config: EvokedConfig, results: EvokedResults) -> str:
+    facts, chosen = results.facts, "The strongest principal components of their mean were inverted."
+    if facts.p_value is not None:
+        chosen = (
+            "The patterns whose power differed most (generalised eigenvectors) were inverted if "
+            f"they exceeded the largest of {config.permutations:,} permutations at a level of "
+            f"{config.alpha:g} (p = {facts.p_value:.2g}), with the unchanged power as the noise."
+        )
+    baseline = (
+        " The baseline was {:g} to {:g} s.".format(*facts.baseline_s) if facts.baseline_s else ""
+    )
+    return (
+        "Each trial's covariance in the band was estimated by Welch's method, without the mains' "
+        f"frequencies, and unusually strong ones were scaled down.{baseline} {chosen} Patterns of "
+        "the eyes, of muscles or of one electrode were left out."
+    )
 
 
 def _noise(config: EvokedConfig, results: EvokedResults) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from eegbench.experiments.evoked import figures
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group_report import cluster_sentence, size_text
-from eegbench.experiments.evoked.methods_text import moment_text, references, sentences
+from eegbench.experiments.evoked.methods_text import moment_text, power_text, references, sentences
 from eegbench.experiments.evoked.results import (
     GROUP,
     POSITION,
@@ -39,6 +39,7 @@ _HEADERS = {
     "radius_mm": "90% radius (mm)",
     "stability": "Stability",
     "pair": "Pair",
+    "change_db": "Change (dB)",
     "error_mm": "Mean error (mm)",
     "n_averaged": "Trials",
     "power_ratio": "Power over noise",
@@ -64,7 +65,9 @@ _HEADERS = {
     "status": "Status",
 }
 _FORMATS = (
-    dict.fromkeys(["t2", "explained_percent", "error_mm", "power_ratio", "time_ms"], ".1f")
+    dict.fromkeys(
+        ["t2", "explained_percent", "error_mm", "power_ratio", "time_ms", "change_db"], ".1f"
+    )
     | dict.fromkeys(["significant_points", "half_maximum_points", "local_maxima"], ".0f")
     | {"radius_mm": ".0f", "pair": ".0f", "stability": ".0%", "p_value": ".2g", "p": ".2g"}
 )
@@ -100,11 +103,10 @@ def page(config: EvokedConfig, folder: Path) -> Page:
         methods_section(done, ran, read_version(folder), references(config, results, answer))
     )
     caveats = [] if answer is None else list(_caveats(results, answer, config))
-    where = "the group" if results.clusters else results.facts.recording
+    where = "the group" if results.facts.recording == GROUP else results.facts.recording
+    what = "a rhythm" if config.band else "an evoked response"
     headline = f"{cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
-    return Page(
-        f"Sources of an evoked response in {where}", headline.strip(), table, sections, caveats
-    )
+    return Page(f"Sources of {what} in {where}", headline.strip(), table, sections, caveats)
 
 
 def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: EvokedConfig) -> str:
@@ -112,6 +114,8 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
     what = "difference" if config.contrast else "response to"
     largest = "" if config.span_s else "its largest peak; "
     subject = f"The {what} {facts.event!r} {moment_text(facts)} ({largest}{size_text(results)})"
+    if config.band:
+        subject = f"The {power_text(config, facts)} ({size_text(results)})"
     if facts.p_value is not None and facts.p_value >= config.alpha:
         return (
             f"{subject} cannot be told from noise (p = {facts.p_value:.2g}). No peak is reliable."
@@ -161,6 +165,8 @@ def _source_numbers(rows: pd.DataFrame) -> pd.Series:
 
 def _place_text(row: pd.Series) -> str:
     region = f" ({in_words(row['region'])})" if pd.notna(row["region"]) else ""
+    if pd.notna(change := row.get("change_db")):
+        region += f", where it {'rises' if change > 0 else 'falls'} by {abs(change):.1f} dB"
     return f"{position_text(row[POSITION].to_numpy(float))} mm{region}"
 
 
@@ -173,7 +179,7 @@ def _shown(name: str, rows: pd.DataFrame, columns: list[str], caption: str) -> T
 
 def _location_table(results: EvokedResults, rows: pd.DataFrame) -> Table:
     columns = ["condition"] if rows["condition"].nunique() > 1 else []
-    columns += ["place", "region", "radius_mm", "stability", "pair", "method"]
+    columns += ["place", "region", "change_db", "radius_mm", "stability", "pair", "method"]
     caption = (
         f"Sources, the clearest first, in {results.facts.frame} coordinates. A region is named "
         "only if the source probably lies in it. Stability is the probability of a source within "
@@ -206,7 +212,7 @@ def _group_blocks(results: EvokedResults, alpha: float) -> list[Block]:
     if (table := results.clusters.table).empty:
         return [Text("The statistic passes the threshold for a cluster at no point.")]
     caption = (
-        "Clusters of currents on which the people agree, each at its strongest point. A "
+        "Clusters of points on which the people agree, each at its strongest point. A "
         "small p says that there is an effect. It does not say that each point of the cluster has "
         "one, since every estimate spreads."
     )
@@ -221,7 +227,7 @@ def _group_blocks(results: EvokedResults, alpha: float) -> list[Block]:
     ]
     if results.facts.on_template and len(significant := table[table["p"] < alpha]):
         caption = (
-            "Within the significant clusters: eLORETA's mean current above half its maximum, and F."
+            "Within the significant clusters: eLORETA's mean effect above half its maximum, and F."
         )
         blocks.append(Picture("clusters", figures.cluster_drawing(results, significant), caption))
     return blocks
@@ -242,13 +248,16 @@ def _response_blocks(
     members = rows[(rows["recording"] != GROUP) & (rows["condition"] == rows["condition"][0])]
     places = members[POSITION].dropna().to_numpy(float)
     if results.clusters and results.facts.on_template and len(places) > 1:
-        caption = f"{len(places)} of {len(members)} recordings, over the group's mean current."
+        caption = f"{len(places)} of {len(members)} recordings, over the group's mean effect."
         blocks.append(Picture("recordings", figures.members_drawing(results, places), caption))
     return blocks
 
 
 def _scalp_blocks(results: EvokedResults, folder: Path, config: EvokedConfig) -> list[Block]:
     facts, peaks = results.facts, read_table(folder, "latencies")
+    if facts.band:
+        caption = "The band's leading pattern (right), and the power at the electrode of its peak."
+        return [Picture("response", partial(figures.power_figure, facts, results.average), caption)]
     caption = "The average at each channel, average-referenced, and the map that was inverted."
     if facts.power_ratio is not None:
         caption += f" It has {facts.power_ratio:.1f} times the power of noise alone."
@@ -320,7 +329,7 @@ def _peak_table(results: EvokedResults) -> Table:
 def _fit_table(results: EvokedResults) -> Table:
     columns = ["method", "peak", "half_maximum_points", "local_maxima", "explained_percent"]
     caption = (
-        "How each method fitted the average. Strength is the largest current density in nA/mm², "
+        "How each method fitted its data. Strength is the largest current density in nA/mm², "
         "or a standardised method's score. Explained is the share of the inverted map's power."
     )
     shown = results.peaks[[*columns, "lambda", "edge", "gcv", "gap", "seconds"]]
@@ -332,7 +341,7 @@ def _brain_views(results: EvokedResults) -> list[Block]:
         "sources": (
             figures.current_drawing,
             list(results.maps),
-            "The strength of the average's sources, above half of each method's maximum.",
+            "The strength of the sources, above half of each method's maximum.",
         ),
         "t2": (
             figures.t2_drawing,

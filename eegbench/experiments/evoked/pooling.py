@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
+from eegbench.experiments.evoked.powers import Powers, mixed
 from eegbench.experiments.heads import HeadSettings, load_head
 from eegbench.inverse.sensors import sensors_of
 from eegbench.recordings.records import Trials
@@ -31,11 +32,12 @@ def aligned(parts: Sequence[Trials], settings: HeadSettings) -> tuple[list[Trial
     sfreq = max(part.sfreq for part in parts)
     for part, order in zip(parts, orders, strict=True):
         if order is not None and _removes_alike(part, order, model):
-            data = part.data[:, order]
+            matrix = np.eye(len(order))[order]
         else:
-            data = _to_cap(part, model, settings) @ part.data
+            matrix = _to_cap(part, model, settings)
             moved.append(part.name)
-        data = _resampled(data - data.mean(axis=1, keepdims=True), part.times_s, times_s)
+        data = mixed(matrix - matrix.mean(axis=0), part)
+        data = data if isinstance(part, Powers) else _resampled(data, part.times_s, times_s)
         shared = {key: getattr(model, key) for key in ("cap", "basis", "rank", "projections")}
         found.append(
             replace(part, data=data, times_s=times_s, sfreq=sfreq, baseline=baseline, **shared)
@@ -57,7 +59,7 @@ def pooled(name: str, runs: Sequence[Trials]) -> Trials:
     counts, starts = [it.n_averaged for it in runs], np.cumsum([it.numbers.max() for it in runs])
     data = np.concatenate([it.data for it in runs])
     numbers = np.concatenate([it.numbers + at for it, at in zip(runs, [0, *starts], strict=False)])
-    if len(data) < sum(counts):
+    if len(data) < sum(counts) and not isinstance(runs[0], Powers):
         data = np.average([it.data.mean(axis=0) for it in runs], axis=0, weights=counts)[None]
     events = ", ".join(dict.fromkeys(event for it in runs for event in it.event.split(", ")))
     return replace(
@@ -70,17 +72,20 @@ def pooled(name: str, runs: Sequence[Trials]) -> Trials:
     )
 
 
-def repeats(names: Sequence[str], averages: Sequence[Array]) -> dict[int, Note]:
+def repeats(
+    names: Sequence[str], averages: Sequence[Array], band: object = None
+) -> dict[int, Note]:
     """The averages that are a copy or a weighted mean of others, by their places in the list.
 
     Every recording has noise of its own, which no other can explain.
     """
+    same = _SAME**2 if band else _SAME  # Noise is a smaller part of a covariance.
     columns = np.asarray(np.linalg.qr(np.array([it.ravel() for it in averages]).T, mode="r"))
     found: dict[int, Note] = {}
     for at in reversed(range(len(names))):
         if others := [it for it in range(len(names)) if it != at and it not in found]:
             weights, rest = nnls(columns[:, others], columns[:, at])
-            if rest < _SAME * np.linalg.norm(columns[:, at]) and abs(weights.sum() - 1) < _SAME:
+            if rest < same * np.linalg.norm(columns[:, at]) and abs(weights.sum() - 1) < _SAME:
                 sources = [names[others[it]] for it in np.flatnonzero(weights > weights.max() / 20)]
                 text = f"It was passed over as a copy or the mean of {in_prose(sources, 4)}."
                 found[at] = Note(names[at], text, "changed")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,13 @@ class Window:
     baseline: Array | None
 
 
+class PlantedCase(NamedTuple):
+    """Voltages like the response's: `mean` (channel, 1), and `samples` (channel, time)."""
+
+    mean: Array
+    samples: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Response:
     """sensors: whitened by noise and model error together.
@@ -97,6 +105,18 @@ class Response:
         """(count, channel). With trials, the average plus a draw is a wild-bootstrap resample."""
         signs = rng.choice([-1.0, 1.0], (self.numbers.max() + 1, count))[self.numbers]
         return (self.scatter @ signs).T
+
+    def noisy(self, signals: Array, rng: np.random.Generator) -> list[PlantedCase]:
+        """Add noise like that of the window's mean. About it, samples vary as the baseline does."""
+        cases = []
+        for signal, noise in zip(signals, self.noise_draws(len(signals), rng), strict=True):
+            mean, samples = signal @ self.weights[self.weights != 0], signal + noise[:, None]
+            if self.window and (baseline := self.window.baseline) is not None:
+                at = rng.integers(baseline.shape[1]) + np.arange(samples.shape[1])
+                piece = baseline.take(at, axis=1, mode="wrap")
+                samples += piece - piece.mean(axis=1, keepdims=True)
+            cases.append(PlantedCase((mean + noise)[:, None], samples))
+        return cases
 
     def problem(self, *, temporal: bool = False) -> Problem:
         if temporal and self.window:

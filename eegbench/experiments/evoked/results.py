@@ -64,6 +64,7 @@ class Facts:
     highpass: float
     on_template: bool
     groups: dict[str, int] | None = None
+    band: tuple[float, float] | None = None
 
     @property
     def frame(self) -> str:
@@ -110,7 +111,8 @@ class Clusters:
 class EvokedResults:
     """One recording's, or the group's, results in one condition.
 
-    average: a row per sample, `time_s` and then each channel. maps: of the methods that ran.
+    average: a row per sample, `time_s` and then each channel; with a band, power.csv.
+    maps: of the methods that ran.
     """
 
     facts: Facts
@@ -136,7 +138,7 @@ def peak_table(rows: list[dict[str, Any]], *, tested: bool) -> pd.DataFrame:
 def write_results(results: EvokedResults, to_sensors: Array, folder: Path) -> None:
     facts = json.dumps(asdict(results.facts))
     (folder / "response.json").write_text(facts + "\n", encoding="utf-8")
-    write_csv(results.average, folder / "average.csv")
+    write_csv(results.average, folder / ("power.csv" if results.facts.band else "average.csv"))
     write_csv(results.peaks, folder / "peaks.csv")
     with create_estimates(folder, 1, _UNITS) as file:
         file.add_array("grid_mm", results.points_mm)
@@ -154,7 +156,8 @@ def write_results(results: EvokedResults, to_sensors: Array, folder: Path) -> No
 
 
 def write_table(stem: str, frame: pd.DataFrame, folder: Path) -> None:
-    write_csv(frame.reindex(columns=COLUMNS[stem]), folder / f"{stem}.csv")
+    columns = COLUMNS[stem] + ["change_db"] * ("change_db" in frame)
+    write_csv(frame.reindex(columns=columns), folder / f"{stem}.csv")
 
 
 def read_table(folder: Path, stem: str) -> pd.DataFrame | None:
@@ -179,9 +182,10 @@ def read_results(folder: Path) -> EvokedResults:
         tested = [file.array(f"clusters/{name}") for name in _CLUSTER_MAPS]
     assert points_mm is not None
     arrays = [values for values in tested if values is not None]
+    facts = Facts(**json.loads((folder / "response.json").read_bytes()))
     return EvokedResults(
-        Facts(**json.loads((folder / "response.json").read_bytes())),
-        read_csv(folder / "average.csv"),
+        facts,
+        read_csv(folder / ("power.csv" if facts.band else "average.csv"), text=["condition"]),
         read_csv(folder / "peaks.csv", text=["edge", "t2_status"]),
         points_mm,
         maps,

@@ -15,12 +15,12 @@ from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
 from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen, blind_methods
-from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse
+from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse, measured
 from eegbench.experiments.evoked.conditions import EvokedData, contrasted, read_trials, subject_of
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group import Member, distinct, group_of, member_of
 from eegbench.experiments.evoked.people import find_people
-from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks, response_of
+from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks
 from eegbench.experiments.evoked.results import GROUP, write_table
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.recordings.records import Trials
@@ -111,11 +111,10 @@ def _for_member(
     config = plan.config
     if config.wants_all_maps:
         return replace(plan, config=config.model_copy(update={"all_maps": True}))
-    responses = (
-        response_of(trials, subject.sensors, plan.moment, whiten=config.whiten, model_error=0)
-        for trials in subject.conditions.values()
-    )
-    wanted = answering if any(it.stands_out(config.alpha) for it in responses) else ["sloreta"]
+    responses = (measured(plan, subject, trials) for trials in subject.conditions.values())
+    # A band's test costs more than the method that it could spare.
+    is_clear = config.band or any(it.stands_out(config.alpha) for it in responses)
+    wanted = answering if is_clear else ["sloreta"]
     methods = [entry for entry in plan.methods if entry.label in wanted] or plan.methods[:1]
     return replace(plan, methods=methods, config=config.model_copy(update={"t2": False}))
 
@@ -141,8 +140,8 @@ def _each_person(
 
 
 def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:
-    if config.span_s:
-        return Moment(config.span_s)
+    if config.span_s or config.band:
+        return Moment(config.span_s or (0.0, 0.0))
     times_s, rms_uv = power_peaks(lead.lead, lead.sensors)
     peaks = pd.DataFrame({"time_s": times_s, "rms_uv": rms_uv})
     write_table("latencies", peaks.head(_LISTED_PEAKS), folder)

@@ -50,8 +50,8 @@ class Measurement:
         matrix, variance, pattern = self.sensors.matrix, self.noise_variance, None
         if self.n_trials and self.baseline is not None:
             both = np.array(np.split(matrix @ [self.voltages, self.baseline], self.n_trials, 2))
-            change = change_of(list((both @ both.mT).swapaxes(0, 1)))
-            return change.problem(self.sensors, model_error, whiten=self.whiten)
+            change = change_of(np.split(both @ both.mT, 2, axis=1))
+            return change.whitened(self.sensors, model_error, whiten=self.whiten)[1]
         if self.baseline is not None and (quiet := matrix @ self.baseline).any():
             variance = float(np.mean(quiet**2))
             pattern = baseline_pattern(quiet)[0] if self.whiten else None

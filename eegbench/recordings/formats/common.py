@@ -93,6 +93,7 @@ def _from_mne(info: Any, data: Array, files: list[Path]) -> Contents:
         mne_scale=np.full(len(data), 1e-6),
         files=files,
         marked_bad=set(info["bads"]),
+        passband=(info["highpass"], info["lowpass"] or np.inf),
     )
 
 
