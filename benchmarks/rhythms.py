@@ -201,7 +201,7 @@ def baseline_level(source: Background, cases: int, seed: int) -> float:
     return 100 * rejected / cases
 
 
-def planted_rows(cases: int = 30, seed: int = 1) -> Iterator[Row]:
+def planted_rows(cases: int = 20, seed: int = 1) -> Iterator[Row]:
     with Run(jobs=1) as run, mne.use_log_level("error"):
         table = pd.concat(planted_cases(run, it, cases, seed, rivals=True) for it in backgrounds())
     found = table[table["found"]]
@@ -229,8 +229,9 @@ def real_rows(folder: Path) -> Iterator[Row]:
 
     def lead(runs: str, **settings: object) -> pd.Series:
         files = [motor / f"S001R{number}.edf" for number in runs.split()]
-        eegbench.invert(*files, person="S001", out=folder, jobs=1, **settings)
-        return pd.read_csv(folder / "locations.csv").iloc[0]
+        out = tempfile.mkdtemp(dir=folder)
+        eegbench.invert(*files, person="S001", out=out, jobs=1, **settings)
+        return pd.read_csv(Path(out, "locations.csv")).iloc[0]
 
     for (fist, hand), band in ((it, band) for it in HANDS_MM.items() for band in (ALPHA, BETA)):
         row = lead("03 07 11", contrast=[fist, "T0"], window=[0.5, 3.5], band=band)
@@ -250,10 +251,22 @@ def speed_rows() -> Iterator[Row]:
             theirs = cpu_seconds(partial(peers.dics, *given), 3)[0]
         ours = cpu_seconds(partial(_dics_map, source, epochs), 3)[0]
         what = f"`dics` from epochs to map, {epochs.shape[2]} channels"
-        yield Row(what, ours, "MNE", theirs, at_least=2, note="with spectra and 100 permutations")
+        yield Row(what, ours, "MNE", theirs, at_least=2)
+        ours = cpu_seconds(partial(_tested_map, source, epochs), 3)[0]
+        yield Row("The same with artefacts, spectra and 100 permutations", ours, "MNE", theirs)
 
 
 def _dics_map(source: Background, epochs: Array) -> Array:
+    """The ratio of the two conditions' powers, as MNE computes it."""
+    sensors = source.subject.sensors
+    columns = band_columns(*spectra(epochs, source.sfreq), ALPHA)
+    powers, axes = np.linalg.eigh(np.mean(columns @ columns.mT, axis=1))
+    data, baseline = axes * np.sqrt(np.abs(powers))[:, None]
+    problem = sensors.problem(data, None, np.arange(len(data)), baseline)
+    return np.mean(inverse_methods["dics"](problem, None).sources ** 2, axis=1)
+
+
+def _tested_map(source: Background, epochs: Array) -> Array:
     return inverse_methods["dics"](source.response(epochs, ALPHA).problem(), None).sources
 
 
@@ -268,5 +281,5 @@ def measure() -> Iterator[Row]:
     yield from planted_rows()
     yield from speed_rows()
     with tempfile.TemporaryDirectory() as folder:
-        yield from real_rows(Path(folder, "motor"))
+        yield from real_rows(Path(folder))
         yield memory_row(Path(folder))

@@ -108,15 +108,19 @@ def change_of(
     metric = loaded(pooled) if n_terms > 1 else np.eye(len(pooled))
     effect = contrast_of(np.array([it.mean(axis=0) for it in effects]))
     changes, filters = scipy.linalg.eigh(effect, metric)
-    changes, patterns, p_value = np.abs(changes), metric @ filters, None
+    # Over the two conditions' mean, a fall counts as much as a rise, whichever has more trials.
+    skew = 0.5 - sizes[0] / sum(sizes) if len(sets) == n_terms == 2 else 0.0
+    heights, changes = np.abs(changes / (1 + skew * changes)), np.abs(changes)
+    patterns, p_value = metric @ filters, None
     kinds = artefacts(patterns, filters) if artefacts else np.full(len(changes), "")
-    heights = changes * (kinds == "")
+    heights *= kinds == ""
     kept = np.argsort(-heights)[: min(_MOST_PATTERNS, len(heights) - 1)]
     is_clear = heights[kept] > _OWN_SHARE * heights.max()
     effects = [filters.T @ it @ filters for it in effects]
     if n_terms > 1:
         rest = [it[:, kinds == ""][..., kinds == ""] for it in effects]
-        null = _largest_changes(rest, permutations, np.random.default_rng(seed))
+        null = _permuted_changes(rest, permutations, np.random.default_rng(seed))
+        null = np.abs(null / (1 + skew * null)).max(axis=1, initial=0)
         p_values = (1 + np.sum(null[:, None] >= heights[kept] * (1 - 1e-6), 0)) / (1 + len(null))
         is_clear, p_value = p_values < alpha, float(p_values[0])
     kept = kept[: max(is_clear.sum(), 1)]
@@ -141,12 +145,11 @@ def _weights(trials: Array) -> Array:
     return weights[:, None, None, None]
 
 
-def _largest_changes(effects: list[Array], count: int, rng: np.random.Generator) -> Array:
-    """(count,), with the trials' labels permuted or, in one set, their signs flipped."""
+def _permuted_changes(effects: list[Array], count: int, rng: np.random.Generator) -> Array:
+    """Eigenvalues (count, k), with the labels permuted or, in one set, the signs flipped."""
     own = np.concatenate([np.full(len(it), (-1) ** at / len(it)) for at, it in enumerate(effects)])
     weights = rng.permuted(np.tile(own, (count, 1)), axis=1)
     if len(effects) == 1:
         weights *= rng.choice([-1, 1], weights.shape)
     trials, batches = np.concatenate(effects), np.array_split(weights, -(-count // 50))
-    changes = [np.linalg.eigvalsh(np.tensordot(batch, trials, 1)) for batch in batches]
-    return np.abs(np.concatenate(changes)).max(axis=1, initial=0)
+    return np.concatenate([np.linalg.eigvalsh(np.tensordot(it, trials, 1)) for it in batches])
