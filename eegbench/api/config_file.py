@@ -31,15 +31,6 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [(_TAG + tag, re.compile(rf"({pattern})\Z")) for tag, pattern in _SCALARS.items()]
     }
-    _depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self._depth += 1
-        if self._depth > MOST_DEPTH:
-            raise InputError(f"It is nested more than {MOST_DEPTH} deep. Check its brackets.")
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        return node
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -68,6 +59,10 @@ def parse_yaml(content: str | bytes, origin: str) -> Any:
         return loader.construct_document(node)
     except (InputError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
+    except RecursionError:
+        raise InputError(
+            f"{origin} is nested more than {MOST_DEPTH} deep. Check its brackets."
+        ) from None
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{origin}{_syntax_error(error)}") from None
     except yaml.YAMLError:

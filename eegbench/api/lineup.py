@@ -30,7 +30,7 @@ def by_name(given: Any, registry: Registry[Any]) -> Any:
         return {**given, "name": by_name(given["name"], registry)}
     if not callable(given):
         return given
-    if method := given if isinstance(given, Method) else registry.of_function(given):
+    if method := registry.of_function(given):
         return method.name
     raise InputError(
         f"methods: {getattr(given, '__name__', given)} is not a registered {registry.kind}. "

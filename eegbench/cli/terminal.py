@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import rich.box
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from eegbench.api.results import Results
 from eegbench.core.records import Note
 from eegbench.report.notes import grouped
-
-if TYPE_CHECKING:
-    from eegbench.api.results import Results
 
 _MOST_LINES, _MOST_CHANGES = 20, 5
 
 
-def show_results(results: "Results") -> None:
+def show_results(results: Results) -> None:
     # Routine notes are in the report alone. A change, such as a dropped channel, is not routine.
     tell_some(_note_lines(results.notes, "changed"), "", _MOST_CHANGES)
     tell_some(_note_lines(results.notes, "warning"), "yellow")

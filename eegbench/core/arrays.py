@@ -7,6 +7,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from pymatreader import read_mat
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -37,8 +38,6 @@ def _read(path: Path) -> Iterator[tuple[str, Array]]:
             with np.load(path) as file:
                 yield from _leaves(file)
         case ".mat":
-            from pymatreader import read_mat
-
             with warnings.catch_warnings(action="ignore"):
                 yield from _leaves(read_mat(str(path)))
         case _:

@@ -8,6 +8,8 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 logger = logging.getLogger(__name__)
 
 
@@ -39,8 +41,6 @@ def kernel_folder() -> Path:
 
 def user_folder() -> Path:
     """eegbench's part of the user's cache folder; a relative path if the user has no home."""
-    from platformdirs import user_cache_path
-
     try:
         return user_cache_path("eegbench")
     except RuntimeError:
@@ -48,7 +48,7 @@ def user_folder() -> Path:
 
 
 def package_file(package: str, name: str) -> Path:
-    """A file that a library ships. Importing its loaders can take longer than a whole run."""
+    """The path of a file that a library ships, found without importing the library."""
     found = find_spec(package)
     return Path(str(found and found.origin)).parent / name
 

@@ -1,4 +1,4 @@
-"""The one door through which methods, measures and simulators join, built in or plugged in."""
+"""The registries of methods, measures and simulators, whether built in or plugged in."""
 
 import inspect
 import os
@@ -34,6 +34,10 @@ class Registered:
     name: str
     function: Callable[..., Any]
     cache: bool | Sequence[str | os.PathLike[str]] = field(default=False, kw_only=True, hash=False)
+
+    @property
+    def origin(self) -> str:
+        return f"{self.function.__module__}.{getattr(self.function, '__name__', '')}"
 
     @property
     def built_in(self) -> bool:
@@ -172,8 +176,16 @@ class Registry(Mapping[str, Entry]):
         return self[name.strip()]
 
     def of_function(self, function: Callable[..., Any]) -> Entry | None:
-        """The entry under which a function is registered, if it is."""
+        """The entry under which a function is registered, if it is. An entry stands for itself."""
+        if isinstance(function, self._entry):
+            return function
         return next((it for it in self._entries.values() if it.function is function), None)
+
+    def resolve(self, given: str | Callable[..., Any]) -> Entry:
+        """The entry of a name, or of a function whether or not it is registered."""
+        if isinstance(given, str):
+            return self.find(given)
+        return self.of_function(given) or self._entry(given.__name__, given)
 
     def forget(self, modules: Collection[str]) -> None:
         """Drop the entries of modules that are about to be loaded afresh."""
@@ -195,17 +207,13 @@ class Registry(Mapping[str, Entry]):
         return len(self._all())
 
     def _add(self, entry: Entry) -> None:
-        module = entry.function.__module__
-        built_in = f"{module}.".startswith(f"{self._home}.")
+        built_in = entry.origin.startswith(f"{self._home}.")
         taken = (self._entries if built_in else self).get(entry.name)
         # Running a notebook cell or loading a plug-in again replaces its own entry.
-        if taken and (taken.function.__module__, taken.function.__name__) != (
-            module,
-            entry.function.__name__,
-        ):
+        if taken and taken.origin != entry.origin:
             raise InputError(
-                f"The {self.kind} name {entry.name!r} is taken, by {taken.function.__module__}."
-                f"{taken.function.__name__}. Choose another in the decorator."
+                f"The {self.kind} name {entry.name!r} is taken, by {taken.origin}. Choose another "
+                "in the decorator."
             )
         self._entries[entry.name] = entry
 

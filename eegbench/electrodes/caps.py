@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+import mne
 import numpy as np
 
 from eegbench.core.errors import unknown
@@ -52,17 +53,9 @@ class Layout:
 @cache
 def builtin_layout(name: str) -> Layout:
     """One of MNE's montages, in mm, before any transform."""
-    from mne.channels import make_standard_montage
-
-    given = make_standard_montage(name).get_positions()
+    given = mne.channels.make_standard_montage(name).get_positions()
     marks = {key: 1e3 * given[key] for key in ("nasion", "lpa", "rpa") if given[key] is not None}
     return Layout(tuple(given["ch_pos"]), 1e3 * np.array(list(given["ch_pos"].values())), marks)
-
-
-def builtin_montages() -> list[str]:
-    from mne.channels import get_builtin_montages
-
-    return get_builtin_montages()
 
 
 @cache

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import mne
 import numpy as np
 
 from eegbench.core.errors import InputError
@@ -86,15 +87,15 @@ def from_eeglab_axes(front: float, left: float, up: float) -> Array:
 
 def from_eeglab_polar(theta: float, radius: float) -> Array:
     """Degrees clockwise from the nose, and the arc from the vertex in units of 180°."""
-    return _from_angles(180 * radius, 90 - theta)
+    return from_angles(180 * radius, 90 - theta)
 
 
 def _from_eeglab_spherical(theta: float, phi: float) -> Array:
     """Degrees anticlockwise from the nose, and up from the ears' plane."""
-    return _from_angles(90 - phi, 90 + theta)
+    return from_angles(90 - phi, 90 + theta)
 
 
-def _from_angles(theta: float, phi: float) -> Array:
+def from_angles(theta: float | Array, phi: float | Array) -> Array:
     """BESA's and BrainVision's degrees: down from the vertex, and round from the right ear."""
     down, around = np.radians([theta, phi])
     return np.array([np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)])
@@ -142,7 +143,7 @@ def _by_headings(headings: list[str], header: Row, rows: list[Row], path: Path) 
     eeglab = path.suffix.lower() == ".ced" or "sphtheta" in headings
     systems: list[tuple[tuple[str, ...], Callable[..., Array]]] = [
         (("x", "y", "z"), from_eeglab_axes if eeglab else _cartesian),
-        (("theta", "phi"), _from_angles),
+        (("theta", "phi"), from_angles),
         (("theta", "radius"), from_eeglab_polar),
     ]
     systems = [system for system in systems if set(system[0]) <= set(headings)]
@@ -249,12 +250,10 @@ def _read_elp(path: Path) -> Entries:
         if len(cells) not in (3, 4):
             raise _malformed(row, "a name, theta, phi and perhaps a radius", path)
         # EEGLAB leaves out the radius too: writers put 1, 85 or nothing there, row by row.
-        yield cells[0], _from_angles(*_coordinates(cells[1:3], row, path))
+        yield cells[0], from_angles(*_coordinates(cells[1:3], row, path))
 
 
 def _through_mne(path: Path) -> Entries:
-    import mne
-
     reader = _MNE_READERS[path.suffix.lower()]
     try:
         with mne.use_log_level("error"):
@@ -271,16 +270,10 @@ def _through_mne(path: Path) -> Entries:
 
 def _in_fif(path: Path) -> dict[str, Any]:
     """The electrodes of a forward solution, of a recording, or of a saved montage."""
-    import mne
-
     if "fwd" in path.stem.lower():
         info = mne.read_forward_solution(path)["info"]
-        return {
-            "ch_pos": {
-                info["ch_names"][i]: info["chs"][i]["loc"][:3]
-                for i in mne.pick_types(info, eeg=True, exclude=())
-            }
-        }
+        eeg = [info["chs"][row] for row in mne.pick_types(info, eeg=True, exclude=())]
+        return {"ch_pos": {channel["ch_name"]: channel["loc"][:3] for channel in eeg}}
     try:
         montage = mne.io.read_info(path).get_montage()
     except ValueError:  # It has no measurement, only the points.
@@ -327,7 +320,7 @@ def _read_egi(path: Path) -> Entries:
 def _read_bvef(path: Path) -> Entries:
     for fields in _xml_entries(path, "electrode"):
         theta, phi, radius = _xml_numbers(fields, ("Theta", "Phi", "Radius"), path)
-        yield fields["name"], radius * _from_angles(theta, phi) if radius else _NOWHERE
+        yield fields["name"], radius * from_angles(theta, phi) if radius else _NOWHERE
 
 
 _MNE_READERS = {

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import mne
+
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Note
 from eegbench.electrodes.alignment import align
@@ -13,7 +15,6 @@ from eegbench.electrodes.caps import (
     Cap,
     Layout,
     builtin_layout,
-    builtin_montages,
     template_cap,
 )
 from eegbench.electrodes.files import read_frame, read_layout, stated_axes
@@ -181,7 +182,7 @@ def _builtin_name(typed: str) -> str:
         return re.sub(r"[\s_-]", "", name.casefold())
 
     # The Artinis montages hold optodes.
-    known = [name for name in builtin_montages() if not name.startswith("artinis")]
+    known = [name for name in mne.channels.get_builtin_montages() if not name.startswith("artinis")]
     names = {squeezed(name): name for name in known} | _ALIASES
     # `standard_1020` is what MNE used to call `colin27_1020`.
     key = squeezed(typed).replace("standard", "colin27")

@@ -173,15 +173,9 @@ def within_brain(settings: HeadSettings, points_mm: Array) -> Array:
 
 def template_lead_field(settings: HeadSettings, electrodes_mm: Array, grid: Grid) -> Array:
     """The `Head.lead_field` of spheres or the BEM, computed once and then read from the cache."""
-    shared = {
-        "conductivities": settings.conductivities,
-        "electrodes_mm": electrodes_mm,
-        "points_mm": grid.points_mm,
-    }
-    if settings.model != "sphere":
-        stored = cached(_bem_field, n_vertices=settings.bem_vertices, **shared)
-    else:
-        stored = cached(_sphere_field, radii_mm=settings.radii_mm, **shared)
+    # Orientations change no lead field, so heads that differ in them share one.
+    free = settings.model_copy(update={"fixed": None, "loose": None})
+    stored = cached(_field, settings=free, electrodes_mm=electrodes_mm, points_mm=grid.points_mm)
     return density_lead_field(stored["per_moment"], grid)
 
 
@@ -206,18 +200,11 @@ def _cortex() -> dict[str, Any]:
     return vars(grid) | {"normals": normals}
 
 
-def _sphere_field(
-    radii_mm: tuple[float, ...],
-    conductivities: tuple[float, ...],
-    electrodes_mm: Array,
-    points_mm: Array,
-) -> dict[str, Array]:
+def _field(settings: HeadSettings, electrodes_mm: Array, points_mm: Array) -> dict[str, Array]:
+    conductivities = settings.conductivities
+    if settings.model != "sphere":
+        field = template_field(settings.bem_vertices, conductivities, electrodes_mm, points_mm)
+        return {"per_moment": field}
     directions = unit_vectors(electrodes_mm - CENTRE_MM)
-    spheres = Spheres(radii_mm, conductivities)
+    spheres = Spheres(settings.radii_mm, conductivities)
     return {"per_moment": sphere_lead_field(spheres, directions, points_mm - CENTRE_MM)}
-
-
-def _bem_field(
-    n_vertices: int, conductivities: tuple[float, ...], electrodes_mm: Array, points_mm: Array
-) -> dict[str, Array]:
-    return {"per_moment": template_field(n_vertices, conductivities, electrodes_mm, points_mm)}

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import TypeAdapter
+
 from eegbench.core.privacy import without_folders
 from eegbench.core.records import MethodFacts, Note
 from eegbench.engine.installation import versions
@@ -67,19 +69,12 @@ def _by_name(checksums: dict[str, str]) -> dict[str, str]:
 
 
 def read_provenance(folder: Path) -> Provenance:
-    content = _content(folder)
-    return Provenance(
-        [Note(**note) for note in content["notes"]],
-        content["inputs"],
-        content["seeds"],
-        [Failure(**failure) for failure in content["failures"]],
-        read_methods(folder),
-    )
+    return TypeAdapter(Provenance).validate_python(_content(folder))
 
 
 def read_methods(folder: Path) -> list[MethodFacts]:
     """The methods of a finished run, in the order of its config."""
-    return [MethodFacts(**facts) for facts in _content(folder)["methods"]]
+    return read_provenance(folder).methods
 
 
 def read_version(folder: Path) -> str:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import mne
 import numpy as np
+from mne.transforms import Transform
 from scipy.sparse import eye_array
 from scipy.spatial import KDTree
 
@@ -40,8 +42,6 @@ class MapSpace:
 
     def write_stc(self, stem: Path, values: Array, time_s: float, step_s: float) -> None:
         """`values` (point,) or (point, time), as `<stem>-lh.stc` and `-rh.stc`, or `-vl.stc`."""
-        import mne
-
         columns = values.reshape(len(values), -1)
         data = np.vstack([columns, np.zeros_like(columns[:1])])[self.point]
         surface = self.grid.vertices is not None
@@ -77,9 +77,6 @@ def map_space(grid: Grid, *, on_template: bool, forward_file: Path | None = None
 
 def _lattice_space(points_mm: Array, subject: str) -> Any:
     """The grid as a volume source space, with the points' coordinates as its MRI frame."""
-    import mne
-    from mne.transforms import Transform
-
     lattice = lattice_of(points_mm)
     shape = lattice.point.shape
     to_metres = np.diag([1e-3, 1e-3, 1e-3, 1.0]) @ lattice.affine

@@ -16,8 +16,8 @@ from eegbench.ica.effects import effects
 from eegbench.ica.exchange.reading import match_channels
 from eegbench.ica.labels import beating, near_the_eyes
 from eegbench.ica.mains import find_lines, remove_mains
-from eegbench.ica.spectra import density, excerpt, windows
-from eegbench.recordings.filtering import filtered, joined
+from eegbench.ica.spectra import density, excerpt
+from eegbench.recordings.filtering import filtered, joined, windows
 from eegbench.recordings.formats.reading import parsing
 from eegbench.recordings.original import Original
 from eegbench.recordings.records import Loaded, NoteLog, Prepared, about

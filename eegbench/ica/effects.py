@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from eegbench.core.records import Array
 from eegbench.ica.mains import Line, line_power
-from eegbench.ica.spectra import windows
+from eegbench.recordings.filtering import windows
 
 # Windows short enough to fit between two heartbeats.
 _WINDOW_SECONDS, _MOST_WINDOWS = 0.5, 2400

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from eegbench.core.records import Array
+from eegbench.ica.iclabel import class_probabilities
 from eegbench.ica.measures.dipolarity import component_maps
-from eegbench.ica.spectra import density, excerpt, windows
-from eegbench.recordings.filtering import joined
+from eegbench.ica.spectra import density, excerpt
+from eegbench.recordings.filtering import joined, windows
 from eegbench.recordings.records import Prepared
 from eegbench.recordings.settings import Steps
 
@@ -72,8 +73,6 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
     probabilities = np.full((len(maps), len(LABELS)), np.nan)
     labels = np.full(len(maps), "", dtype="U7")
     if prepared.cap:
-        from eegbench.ica.iclabel import class_probabilities
-
         placed = maps[:, prepared.placed], prepared.cap.directions
         probabilities = class_probabilities(
             *placed, sources, prepared.sfreq, segments, prepared.epoched

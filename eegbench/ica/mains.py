@@ -8,7 +8,8 @@ import numpy as np
 from scipy.signal.windows import dpss, hann
 
 from eegbench.core.records import Array
-from eegbench.ica.spectra import density, windows
+from eegbench.ica.spectra import density
+from eegbench.recordings.filtering import windows
 
 _WINDOW_SECONDS, _MOST_WINDOWS = 8, 60
 _MOST_HARMONICS = 20

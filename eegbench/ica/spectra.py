@@ -19,14 +19,6 @@ def excerpt(segments: Array, sfreq: float) -> Array:
     return pieces[kept.astype(int)]
 
 
-def windows(segments: Array, length: int, most: int) -> Array:
-    """(window, sample) indices of up to `most` windows from all over the segments."""
-    length = min(length, int(np.diff(segments).max()))
-    step = max(1, length // 2)
-    starts = np.concatenate([np.arange(a, b - length + 1, step) for a, b in segments])
-    return starts[:: -(-len(starts) // most), None] + np.arange(length)
-
-
 def density(data: Array, samples: Array, sfreq: float, padding: int = 1) -> tuple[Array, Array]:
     """Frequencies, and Welch's power density (n_rows, n_frequencies) over these windows."""
     taper, size = hann(samples.shape[1], sym=False), padding * samples.shape[1]

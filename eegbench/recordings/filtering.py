@@ -4,7 +4,7 @@ from fractions import Fraction
 from functools import reduce
 
 import numpy as np
-import scipy  # It loads `scipy.signal`, and with it `scipy.stats`, on first use.
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, rfft
 
@@ -92,6 +92,14 @@ def joined(segments: Array, ratio: Fraction = Fraction(1)) -> Array:
     """Where the segments lie once they follow one another, at `ratio` times the rate."""
     lengths = -(-np.diff(segments).ravel() * ratio.numerator // ratio.denominator)
     return np.column_stack([lengths.cumsum() - lengths, lengths.cumsum()])
+
+
+def windows(segments: Array, length: int, most: int, *, overlap: bool = True) -> Array:
+    """(window, sample) indices of up to `most` windows from all over the segments."""
+    length = min(length, int(np.diff(segments).max()))
+    step = max(1, length // 2) if overlap else length
+    starts = np.concatenate([np.arange(a, b - length + 1, step) for a, b in segments])
+    return starts[:: -(-len(starts) // most), None] + np.arange(length)
 
 
 def noise_gain(kernel: Array, ratio: Fraction = Fraction(1)) -> float:

@@ -1,6 +1,6 @@
 """A sheet of all the components of a recording: map, spectrum, time course, label and variance."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,39 +22,37 @@ _SPECTRUM_CORNER, _SPECTRUM_SIZE = (0.72, -0.17), (0.95, 0.45)
 _COURSE_CORNER, _COURSE_SIZE = (1.82, -0.17), (1.55, 0.55)
 _DECIBELS = 40
 _COLOURS = {"brain": style.BLUE, "other": "0.35", "": "black"}
-_SHARED = ("directions", "hertz", "course_seconds")
+_SHARED = ("directions", "hertz", "course_s")
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """The arrays have a row per component, but for `hertz` and `directions` (n_electrodes, 3).
+    """Arrays as `decompositions.h5` names them, with a row per component but for those `_SHARED`.
 
-    course: a stretch of each one's time course, `course_seconds` long.
-    residual_variance, dipoles_mm, moments: of each one's best dipole.
+    directions: (n_electrodes, 3). course: a stretch of each time course, `course_s` long.
     """
 
     hertz: Array
     spectra_db: Array
-    maps: Array | None = None
-    directions: Array | None = None
+    maps: Array
+    directions: Array
     course: Array | None = None
-    course_seconds: float = 0.0
-    labels: Array | None = None
-    probabilities: Array | None = None
+    course_s: float = 0.0
+    label: Array | None = None
+    label_probability: Array | None = None
     variance_percent: Array | None = None
-    residual_variance: Array | None = None
-    dipoles_mm: Array | None = None
-    moments: Array | None = None
+    brain_residual_variance: Array | None = None
+    brain_positions_mm: Array | None = None
+    brain_moments: Array | None = None
 
 
 def sheet_pictures(name: str, title: str, sheet: Sheet) -> list[Picture]:
     """A picture for each page's worth of components. The first is `name`, and has the caption."""
     pictures = []
     for page, first in enumerate(range(0, len(sheet.spectra_db), _COLUMNS * _ROWS), start=1):
-        arrays = {it.name: getattr(sheet, it.name) for it in fields(sheet)}
         rows = {
             key: array[first : first + _COLUMNS * _ROWS]
-            for key, array in arrays.items()
+            for key, array in vars(sheet).items()
             if key not in _SHARED and array is not None
         }
         draw = partial(_page, title, replace(sheet, **rows), first)
@@ -69,15 +67,15 @@ def _caption(title: str, sheet: Sheet) -> str:
         "1). Spectra are in Hz, and in dB from each one's peak."
     ]
     if sheet.course is not None:
-        sentences.append(f"Time courses span the same {sheet.course_seconds:.3g} s.")
-    if sheet.labels is not None and any(sheet.labels):
+        sentences.append(f"Time courses span the same {sheet.course_s:.3g} s.")
+    if sheet.label is not None and any(sheet.label):
         sentences.append(
             "Each label has ICLabel's probability, which is low where a check overruled it. "
             "Artefacts are red."
         )
     if sheet.variance_percent is not None:
         sentences.append("Var. is the share of the scalp's variance.")
-    if sheet.residual_variance is not None:
+    if sheet.brain_residual_variance is not None:
         sentences.append("RV is the residual variance of the best dipole within the brain.")
     return " ".join(sentences)
 
@@ -94,12 +92,15 @@ def _page(title: str, sheet: Sheet, first: int) -> Figure:
     axes.set_axis_off()
     axes.text(-0.42, -0.65, title, size=9)
 
-    if sheet.maps is not None and sheet.directions is not None and len(sheet.directions):
+    if len(sheet.directions):
         draw_maps(axes, sheet.maps, sheet.directions, cells)
-        if sheet.dipoles_mm is not None and sheet.moments is not None:
-            draw_dipoles(axes, sheet.dipoles_mm, sheet.moments, sheet.directions, cells)
-    labels = [""] * count if sheet.labels is None else list(sheet.labels)
+        if sheet.brain_positions_mm is not None and sheet.brain_moments is not None:
+            draw_dipoles(
+                axes, sheet.brain_positions_mm, sheet.brain_moments, sheet.directions, cells
+            )
+    labels = [""] * count if sheet.label is None else list(sheet.label.astype(str))
     colours = [_COLOURS.get(label, style.RED) for label in labels]
+    probabilities = sheet.label_probability
     _spectra(axes, sheet, cells + _SPECTRUM_CORNER, colours)
     if sheet.course is not None:
         low, span = sheet.course.min(axis=1)[:, None], np.ptp(sheet.course, axis=1)[:, None]
@@ -108,8 +109,8 @@ def _page(title: str, sheet: Sheet, first: int) -> Figure:
         _lines(axes, _curves(along, depth, cells + _COURSE_CORNER, _COURSE_SIZE), ["0.15"], 0.3)
     for index, (x, y) in enumerate(cells + _SPECTRUM_CORNER):
         name = f"{first + index}  {labels[index]}"
-        if labels[index] and sheet.probabilities is not None and sheet.probabilities[index] >= 0:
-            name += f" {sheet.probabilities[index]:.0%}"
+        if labels[index] and probabilities is not None and probabilities[index] >= 0:
+            name += f" {probabilities[index]:.0%}"
         axes.text(x - 0.17, y - 0.09, name, size=7, color=colours[index])
         axes.text(x + 2.65, y - 0.09, _figures(sheet, index), size=6, color="0.35", ha="right")
     return figure
@@ -119,8 +120,8 @@ def _figures(sheet: Sheet, index: int) -> str:
     parts = []
     if sheet.variance_percent is not None:
         parts.append(f"var. {sheet.variance_percent[index]:.1f}%")
-    if sheet.residual_variance is not None:
-        parts.append(f"RV {sheet.residual_variance[index]:.0%}")
+    if sheet.brain_residual_variance is not None:
+        parts.append(f"RV {sheet.brain_residual_variance[index]:.0%}")
     return ", ".join(parts)
 
 

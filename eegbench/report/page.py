@@ -5,12 +5,10 @@ All text is plain: nothing in it is markup, so a user's names need no escaping h
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Picture:
     """
 
     name: str
-    draw: Callable[[], "Figure"]
+    draw: Callable[[], Figure]
     caption: str = ""
     dpi: int = 200
 

@@ -1,13 +1,10 @@
-"""One look for every figure: sized for a journal's page, and legible to the colour-blind.
-
-No module of a report imports matplotlib until it draws, since cached figures need none of it.
-"""
+"""One look for every figure: sized for a journal's page, and legible to the colour-blind."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+import matplotlib as mpl
+from matplotlib.figure import Figure
 
 # The widths of two columns of a journal, and of one.
 PAGE_INCHES = 7.2
@@ -38,14 +35,10 @@ _SETTINGS: dict[Any, Any] = {
 
 def house_style() -> AbstractContextManager[None]:
     """Draw and save within this, and a user's own matplotlib settings stay as they were."""
-    import matplotlib as mpl
-
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     return mpl.rc_context(defaults | _SETTINGS)
 
 
-def new_figure(width: float = PAGE_INCHES, height: float = 3.0, *, layout: bool = True) -> "Figure":
+def new_figure(width: float = PAGE_INCHES, height: float = 3.0, *, layout: bool = True) -> Figure:
     """A figure in inches, apart from pyplot. Without `layout`, many axes draw much faster."""
-    from matplotlib.figure import Figure
-
     return Figure(figsize=(width, height), layout="constrained" if layout else None)

@@ -13,7 +13,6 @@ from eegbench.core.registry import decompositions
 from eegbench.ica.measures.amari import amari_distance
 from eegbench.ica.numerics.whitening import eigenvectors
 from eegbench.testing.examples import small_mixture
-from eegbench.testing.lookup import find_method
 
 _SFREQ = 128.0
 _EPOCH = 200
@@ -42,7 +41,7 @@ def check_decomposition(method: str | Callable[..., Unmixing], /, **parameters: 
     BrokenContract
         If a check fails. The message names the cause.
     """
-    found = find_method(decompositions, method)
+    found = decompositions.resolve(method)
 
     def fit(data: Array, epoch: int | None = None, seed: int = 0, **changes: Any) -> Array:
         starts = np.arange(0, data.shape[1], epoch or data.shape[1])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.signal import lfilter
 
 from eegbench.core.records import Array, Problem, Recording
 from eegbench.heads.dipoles import spiral
@@ -96,8 +97,6 @@ def small_mixture(
     mixing : ndarray, shape (n_channels, n_channels)
         The true mixing matrix, with a column for each source.
     """
-    from scipy.signal import lfilter
-
     rng = np.random.default_rng(seed)
     poles = np.linspace(0.1, 0.9, n_channels)
     sources = np.array([lfilter([1], [1, -pole], rng.laplace(size=n_times)) for pole in poles])

@@ -14,7 +14,6 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_methods
 from eegbench.inverse.samples import apply_method
 from eegbench.testing.examples import small_problem, small_response
-from eegbench.testing.lookup import find_method
 
 _TOLERANCE = 1e-4
 _ARRAYS = ("gain", "data", "positions_mm", "neighbours", "times_s", "baseline")
@@ -43,7 +42,7 @@ def check_inverse_method(method: str | Callable[..., Estimate], /, **parameters:
     BrokenContract
         If a check fails. The message names the cause.
     """
-    found = find_method(inverse_methods, method)
+    found = inverse_methods.resolve(method)
     bound = bind_parameters(found.function, parameters)
 
     def solve(problem: Problem) -> Array:

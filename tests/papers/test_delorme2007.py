@@ -13,9 +13,12 @@ import eegbench
 from eegbench.core.errors import InputError
 from eegbench.experiments.rank_ica.stored import read_ranking
 from eegbench.ica.exchange import published
-from eegbench.papers.delorme2007.claims import sobi_is_as_dependent_as_pca, verdicts
-from eegbench.papers.delorme2007.families import published_table
-from eegbench.papers.delorme2007.projection import projected
+from eegbench.papers.delorme2007.claims import (
+    published_table,
+    sobi_is_as_dependent_as_pca,
+    verdicts,
+)
+from eegbench.papers.delorme2007.comparison import projected
 
 CONFIG = Path(__file__).parents[2] / "configs" / "ica-2007-published.yaml"
 

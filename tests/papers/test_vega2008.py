@@ -10,8 +10,7 @@ import eegbench
 from eegbench.core.records import MethodFacts
 from eegbench.papers.vega2008 import claims, tables
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
-from eegbench.papers.vega2008.lineup import lineup
-from eegbench.papers.vega2008.published import EIGHT, MEASURES, REGIONS, published_table
+from eegbench.papers.vega2008.published import EIGHT, MEASURES, REGIONS, lineup, published_table
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RIDGE = ["mn", "loreta", "rfused"]

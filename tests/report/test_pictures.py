@@ -6,7 +6,7 @@ import pytest
 from eegbench.engine.run import Run
 from eegbench.engine.store import clear_cache
 from eegbench.report.page import Picture
-from eegbench.report.pictures import save_pictures
+from eegbench.report.render import save_pictures
 from eegbench.report.style import new_figure
 
 

@@ -37,8 +37,8 @@ def test_a_sheet_names_every_component_once_over_its_pages():
         rng.normal(size=(40, 19)),
         spiral(19, 0),
         np.zeros((40, 100)),
-        labels=labels,
-        probabilities=np.full(40, 0.5),
+        label=labels,
+        label_probability=np.full(40, 0.5),
     )
     texts = [
         text.get_text()
@@ -46,5 +46,6 @@ def test_a_sheet_names_every_component_once_over_its_pages():
         for text in picture.draw().axes[0].texts
     ]
     assert [it for it in texts if "%" in it] == [f"{n}  {it} 50%" for n, it in enumerate(labels)]
-    (bare,) = sheet_pictures("sheet", "Title", Sheet(sheet.hertz, sheet.spectra_db[:2]))
+    unplaced = Sheet(sheet.hertz, sheet.spectra_db[:2], np.empty((2, 0)), np.empty((0, 3)))
+    (bare,) = sheet_pictures("sheet", "Title", unplaced)
     assert not bare.draw().axes[0].images

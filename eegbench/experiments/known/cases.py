@@ -22,6 +22,7 @@ from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
 from eegbench.inverse.source_maps import SourceMap
 from eegbench.recordings.finding import find_recordings
+from eegbench.recordings.records import about
 
 _AXES = ("x_mm", "y_mm", "z_mm")
 _COLUMNS = ("recording", "subject", "head", "event", "time", "region", *_AXES)
@@ -61,10 +62,8 @@ def table_cases(path: Path, config: KnownConfig) -> list[Callable[[], KnownCase]
     cases = []
     for line, row in _rows(path):
         where = f"{path.name}, line {line}"
-        try:
+        with about(where):
             settings, position = _settings(row, config, path.parent), _position(row)
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
         cases.append(partial(_case, row, settings, position, where))
     if not cases:
         raise InputError(f"{path} lists no recording. Add a row under its header.")
@@ -129,10 +128,8 @@ def _case(
     moment = Moment(config.span_s) if config.span_s else largest_peak(trials, subject.sensors)
     model_error = config.model_error_for(len(trials.cap.names))
     response = response_of(trials, subject.sensors, moment, whiten=True, model_error=model_error)
-    try:
+    with about(where):
         truth = _in_region(row["region"], head) if position is None else _at(position, head)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
     return KnownCase(
         file.name,
         row.get("subject", file.person),

@@ -21,6 +21,8 @@ from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica.config import Group, RankConfig
 from eegbench.heads.dipoles import SCALP_MM
+from eegbench.ica.exchange import published
+from eegbench.ica.exchange.reading import read_unmixing
 from eegbench.ica.labels import steps_for_labels
 from eegbench.ica.mains import remove_mains
 from eegbench.ica.measures.described import Described
@@ -73,10 +75,8 @@ class PendingInput(NamedTuple):
 def sources_of(config: RankConfig, methods: Sequence[Chosen]) -> dict[str, PendingInput]:
     """By name, in the order of the tables."""
     if folder := config.published:
-        from eegbench.ica.exchange.published import SUBJECTS
-
         _refuse_parameters(methods)
-        numbers = {f"subject-{number:02}": number for number in SUBJECTS}
+        numbers = {f"subject-{number:02}": number for number in published.SUBJECTS}
         return {
             it: PendingInput(it, partial(_published, it, folder, n, methods))
             for it, n in numbers.items()
@@ -158,9 +158,8 @@ def _recorded(
     runs = _load_runs(session, config, provenance)
     try:
         loaded = join_runs(session.name, list(runs.values()))
-        runs = {
-            file: replace(it, data=np.empty((0, 0))) for file, it in runs.items()
-        }  # For memory.
+        # The joined recording has its own copy of the samples.
+        runs = {file: replace(it, data=np.empty((0, 0))) for file, it in runs.items()}
         if "line" in config.remove and len(set(config.remove)) > 1:  # Hum would spoil the fit.
             remove_mains(loaded.data, loaded.segments, loaded.sfreq)
         prepared = for_labels = _prepared(run, loaded, config.steps)
@@ -174,17 +173,14 @@ def _recorded(
     provenance.inputs |= prepared.checksums
     given: dict[str, Array | str] = {}
     for label, path in matrices.items():
-        from eegbench.ica.exchange.reading import read_unmixing
-
         try:
             given[label], notes = read_unmixing(path, prepared)
+            provenance.notes += notes
         except InputError as error:
             if alone:
                 raise
             # It reaches the report, and a folder may name a patient.
             given[label] = str(error).replace(f"{path.parent}{os.sep}", "")
-        else:
-            provenance.notes += notes
     # No label depends on these, and every fit's key would have to digest them.
     for_labels = replace(for_labels, events=(), inner_events=(), notes=(), checksums={})
     parts = tuple(zip(runs, split_runs(prepared, list(runs.values())), strict=True))
@@ -270,29 +266,21 @@ def _in_basis(prepared: Prepared, common: Prepared) -> Array:
 def _published(
     name: str, folder: Path, number: int, methods: Sequence[Chosen], _: Run, provenance: Provenance
 ) -> IcaInput:
-    from eegbench.ica.exchange import published
-
-    subject = published.read_subject(folder, number, [chosen.method.name for chosen in methods])
-    provenance.inputs |= subject.checksums
+    paths = {
+        method: published.published_file(folder, number, method)
+        for method in (*(chosen.method.name for chosen in methods), "sphering")
+    }
+    unmixings = {method: published.read_matrix(path) for method, path in paths.items()}
+    provenance.inputs |= checksums(paths.values())
     if number == 10:
         text = (
             "The authors' sphering and PCA matrices imply different covariances. Amari distances "
             "use the first."
         )
         provenance.notes.append(Note(name, text))
-    recording = Described(
-        np.empty((published.N_CHANNELS, 0)),
-        basis=np.eye(published.N_CHANNELS),
-        covariance=subject.covariance,
-        placed=published.SCALP_CHANNELS,
-        directions=subject.directions,
-    )
-    return IcaInput(
-        name,
-        [str(channel + 1) for channel in range(published.N_CHANNELS)],
-        recording,
-        given={chosen.label: subject.unmixings[chosen.method.name] for chosen in methods},
-    )
+    channels = [str(channel + 1) for channel in range(published.N_CHANNELS)]
+    given: dict[str, Array | str] = {it.label: unmixings[it.method.name] for it in methods}
+    return IcaInput(name, channels, published.described(number, unmixings["sphering"]), given=given)
 
 
 def _refuse_parameters(methods: Sequence[Chosen]) -> None:

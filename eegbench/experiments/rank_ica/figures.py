@@ -1,9 +1,8 @@
 """The figures of a ranking. Each function returns a list, which is empty if data are lacking."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
-from scipy.cluster.hierarchy import linkage
 
 from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.core.records import Array
@@ -26,14 +24,6 @@ from eegbench.report.page import Picture
 from eegbench.report.scalp import draw_dipoles, draw_maps
 
 _MOST_METHODS = 32
-_ON_A_SHEET = {
-    "course": "course",
-    "probabilities": "label_probability",
-    "variance_percent": "variance_percent",
-    "residual_variance": "brain_residual_variance",
-    "dipoles_mm": "brain_positions_mm",
-    "moments": "brain_moments",
-}
 _INTERVALS = " Lines are 95% intervals across people."
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 
@@ -194,7 +184,7 @@ def labelled_points(ax: Axes, points: pd.DataFrame, colours: Sequence[str]) -> N
 
 
 def average_linkage(distances: pd.DataFrame) -> Array:
-    return linkage(distances.to_numpy()[np.triu_indices(len(distances), 1)], "average")
+    return hierarchy.linkage(distances.to_numpy()[np.triu_indices(len(distances), 1)], "average")
 
 
 def cluster_tree(
@@ -247,7 +237,12 @@ def most_dipolar_maps(ranking: Ranking, name: str) -> list[Picture]:
 
 
 def _best_maps(found: Mapping[str, Mapping[str, Array]], recording: str) -> Figure:
-    figure, ax = _sheet(MOST_DIPOLAR, len(found), recording, left=2.3)
+    """All in one axes, with a unit square for each map, and the methods' names on the left."""
+    left, right, top, bottom = -2.8, MOST_DIPOLAR - 0.4, -0.9, len(found) - 0.5
+    height = style.PAGE_INCHES * (bottom - top) / (right - left)
+    figure = style.new_figure(height=height, layout=False)
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
+    ax.text(-0.45, -0.62, recording, fontsize=9)
     best = {
         label: np.argsort(it["residual_variance"])[:MOST_DIPOLAR] for label, it in found.items()
     }
@@ -284,20 +279,9 @@ def sheets(ranking: Ranking, recording: str) -> list[Picture]:
     label, arrays = next(ranking.arrays(recording, ranking.board.index), ("", {}))
     if len(arrays.get("hertz", ())) < 2:
         return []
-    placed = len(arrays["directions"]) > 0
-    sheet = Sheet(
-        arrays["hertz"],
-        arrays["spectra_db"],
-        arrays["maps"] if placed else None,
-        arrays["directions"] if placed else None,
-        course_seconds=float(arrays.get("course_s", 0)),
-        labels=arrays["label"].astype(str) if "label" in arrays else None,
-        **{field: arrays.get(name) for field, name in _ON_A_SHEET.items()},
-    )
-    number, plain = (
-        ranking.recordings.index.get_loc(recording) + 1,
-        re.sub(r"[^\w-]", "_", recording),
-    )
+    sheet = Sheet(**{it.name: arrays[it.name] for it in fields(Sheet) if it.name in arrays})
+    number = ranking.recordings.index.get_loc(recording) + 1
+    plain = re.sub(r"[^\w-]", "_", recording)
     title = f"{ranking.shown(label)}, {recording}"
     return sheet_pictures(f"components-{number}-{plain[:60]}", title, sheet)
 
@@ -305,14 +289,3 @@ def sheets(ranking: Ranking, recording: str) -> list[Picture]:
 def _width(labels: Iterable[str]) -> float:
     """One column of a journal, unless the labels would take half of it."""
     return style.COLUMN_INCHES if max(map(len, labels)) <= 24 else style.PAGE_INCHES
-
-
-def _sheet(n_columns: int, n_rows: int, title: str, left: float = 0.0) -> tuple[Figure, Axes]:
-    """A page-wide figure that is all one axes, with a unit square for each cell."""
-    width, height = left + n_columns + 0.1, n_rows + 0.4
-    figure = style.new_figure(height=style.PAGE_INCHES * height / width, layout=False)
-    ax = figure.add_axes((0, 0, 1, 1))
-    ax.set(xlim=(-0.5 - left, n_columns - 0.4), ylim=(n_rows - 0.5, -0.9))
-    ax.text(-0.45, -0.62, title, fontsize=9)
-    ax.set_axis_off()
-    return figure, ax

@@ -199,24 +199,17 @@ def _score_rows(name: str, fits: Fits, measures: Sequence[str]) -> pd.DataFrame:
 
 def _component_rows(name: str, fits: Fits) -> pd.DataFrame:
     """Every component's two dipoles and its label. What does not apply is empty."""
-    columns: dict[str, list[Any]] = {
-        key: [] for key in ("method", "repeat", "component", *_DIPOLE_COLUMNS, *_OF_LABELS)
-    }
+    frames = []
     for label, repeats in fits.items():
         for repeat, values in enumerate(repeats):
-            count = len(values.get("maps", ()))
             own = {key: values[key].tolist() for key in _OF_LABELS if key in values}
-            own |= {
-                "method": [label] * count,
-                "repeat": [repeat] * count,
-                "component": range(count),
-            }
+            own |= {"recording": name, "method": label, "repeat": repeat}
             if "residual_variance" in values:
-                dipoles = np.column_stack([values[key] for key in _DIPOLES]).T.tolist()
-                own |= dict(zip(_DIPOLE_COLUMNS, dipoles, strict=True))
-            for key, column in columns.items():
-                column.extend(own.get(key, [np.nan] * count))
-    return pd.DataFrame({"recording": name, **columns})
+                dipoles = np.column_stack([values[key] for key in _DIPOLES])
+                own |= dict(zip(_DIPOLE_COLUMNS, dipoles.T.tolist(), strict=True))
+            frames.append(pd.DataFrame(own | {"component": np.arange(len(values.get("maps", ())))}))
+    columns = ["recording", "method", "repeat", "component", *_DIPOLE_COLUMNS, *_OF_LABELS]
+    return pd.concat(frames, ignore_index=True).reindex(columns=columns)
 
 
 def _cumulative_counts(fits: Fits) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from eegbench.ica.measures.dipolarity import (
     channel_maps,
     dipoles,
 )
+from eegbench.recordings.filtering import windows
 from eegbench.recordings.records import Prepared
 
 _HIGHEST_HZ = 70.0
@@ -122,12 +123,10 @@ def spectra(unmixing: Array, recording: Recording) -> tuple[Array, Array]:
 
     Averages windows of one second, each within a segment, spread over the recording.
     """
-    sfreq, segments = recording.sfreq, recording.segments
-    length = max(2, min(round(sfreq), int(np.diff(segments).max())))
-    starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in segments])
-    samples = (starts[:: -(-len(starts) // _MOST_WINDOWS), None] + np.arange(length)).ravel()
-    sources = independence.activations(unmixing, recording.data[:, samples])
-    hertz, density = welch(sources, sfreq, nperseg=length, noverlap=0, detrend=False)
+    sfreq = recording.sfreq
+    samples = windows(recording.segments, max(2, round(sfreq)), _MOST_WINDOWS, overlap=False)
+    sources = independence.activations(unmixing, recording.data[:, samples.ravel()])
+    hertz, density = welch(sources, sfreq, nperseg=samples.shape[1], noverlap=0, detrend=False)
     shown = (hertz > 0) & (hertz <= _HIGHEST_HZ) & (hertz < sfreq / 2)
     return hertz[shown], 10 * np.log10(np.maximum(density[:, shown], np.finfo("f4").tiny))
 

@@ -1,7 +1,5 @@
 """The unmixing matrices that Delorme et al. (2007) published at github.com/sccn/testica."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
@@ -9,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
-from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import unit_vectors
+from eegbench.ica.measures.described import Described
 
 SUBJECTS = range(1, 15)
 N_CHANNELS = 71
@@ -45,32 +43,22 @@ FILE_NAMES = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class PublishedSubject:
-    """One subject's matrices by method, (71, 71) each. The recordings are not among the files.
-
-    covariance: of the data, from the stored sphering matrix, which is 2 C^(-1/2).
-    directions: (69, 3) unit vectors of the scalp electrodes.
-    """
-
-    unmixings: dict[str, Array]
-    covariance: Array
-    directions: Array
-    checksums: dict[str, str]
-
-
 def published_file(folder: Path, subject: int, method: str) -> Path:
     if method not in FILE_NAMES:
         raise unknown("published decomposition", method, FILE_NAMES)
     return folder / f"ica{subject}_72_{FILE_NAMES[method]}.mat"
 
 
-def read_subject(folder: Path, subject: int, methods: Iterable[str]) -> PublishedSubject:
-    paths = {name: published_file(folder, subject, name) for name in (*methods, "sphering")}
-    unmixings = {name: _read_matrix(path) for name, path in paths.items()}
-    root = 2 * np.linalg.inv(unmixings["sphering"])
-    digests = checksums(paths.values())
-    return PublishedSubject(unmixings, root @ root.T, electrode_directions(subject), digests)
+def described(subject: int, sphering: Array) -> Described:
+    """What is known of a subject, whose samples were not published. `sphering` is 2 C^(-1/2)."""
+    root = 2 * np.linalg.inv(sphering)
+    return Described(
+        np.empty((N_CHANNELS, 0)),
+        basis=np.eye(N_CHANNELS),
+        covariance=root @ root.T,
+        placed=SCALP_CHANNELS,
+        directions=electrode_directions(subject),
+    )
 
 
 def electrode_directions(subject: int) -> Array:
@@ -82,7 +70,7 @@ def electrode_directions(subject: int) -> Array:
     return unit_vectors(positions)
 
 
-def _read_matrix(path: Path) -> Array:
+def read_matrix(path: Path) -> Array:
     fix = "Run `eegbench fetch`, or point `published` at the authors' icadecompositions folder."
     if not path.is_file():
         raise InputError(f"{path} does not exist. {fix}")

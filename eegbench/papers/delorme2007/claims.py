@@ -1,37 +1,36 @@
-"""The paper's six claims as functions of a ranking. `docs/reference/papers.md` states each rule."""
+"""The paper's Table I, and its six claims. `docs/reference/papers.md` states each one's rule."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import resources
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster
 
+from eegbench.core.status import SCORED
 from eegbench.experiments.rank_ica.figures import average_linkage
 from eegbench.experiments.rank_ica.stored import DIPOLARITY, MIR, Ranking
 from eegbench.ica import PAPER_METHODS
 from eegbench.papers.claims import ClaimVerdict, by_parts
-from eegbench.papers.delorme2007.families import (
-    CONTROLS,
-    ICAS,
-    INSTANTANEOUS,
-    NATURAL_GRADIENT,
-    TIME_DELAY,
-)
 from eegbench.report.words import in_prose
 
 _ALMOST_NONE_PERCENT = 10
 _NO_GAIN = 0.1
 _APART = ["icaml", "eea", "pca"]
+CONTROLS = ["pca", "promax", "sphering"]
+ICAS = [name for name in PAPER_METHODS if name not in CONTROLS]
+# The paper's own list, FOBI included, and the two whose names say so.
+TIME_DELAY = ["sobi", "sons", "amuse", "icams", "fobi", "evd", "evd24", "sobiro", "jade-td"]
+INSTANTANEOUS = [name for name in ICAS if name not in TIME_DELAY]
+NATURAL_GRADIENT = ["extended-infomax", "pearson", "infomax", "erica"]
 
 
 def verdicts(ranking: Ranking) -> list[ClaimVerdict]:
     """A claim is left out unless every method that it speaks of was scored on every recording."""
     board = ranking.board
-    usable = board[
-        board["status"].isin(["ok", "not-converged"]) & (board.index == board["algorithm"])
-    ]
+    usable = board[board["status"].isin(SCORED) & (board.index == board["algorithm"])]
     paper = list(PAPER_METHODS)
     counted = set(usable["near_dipolar"].dropna().index)
     found = []
@@ -167,3 +166,9 @@ def _mean(distances: pd.DataFrame, first: Sequence[str], second: Sequence[str]) 
 
 def _scores(values: pd.Series, spec: str = ".1f") -> str:
     return in_prose([f"{name} ({value:{spec}})" for name, value in values.items()])
+
+
+def published_table() -> pd.DataFrame:
+    """By method: `paper_d`, the mean count of near-dipolar components, and `paper_ll`."""
+    with (resources.files(__package__) / "table1.csv").open() as file:
+        return pd.read_csv(file, comment="#", index_col="method")

@@ -12,8 +12,7 @@ import pandas as pd
 from eegbench.core.records import Array
 from eegbench.papers.claims import ClaimVerdict, Finding, by_parts
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
-from eegbench.papers.vega2008.published import EIGHT, NAMES
-from eegbench.papers.vega2008.summary import by_width, places, steadiness, summarise
+from eegbench.papers.vega2008.published import EIGHT, NAMES, by_width, places, steadiness, summarise
 
 _SAME_PLACE_MM = 20.0  # Twice the width of the simulated sources.
 _SAME_MAP = 0.9

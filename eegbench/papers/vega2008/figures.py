@@ -1,7 +1,5 @@
 """The paper's Figures 1 and 2, and ENET L over its shares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +9,7 @@ from matplotlib.figure import Figure
 
 from eegbench.core.records import Array
 from eegbench.inverse.source_maps import SourceMap
-from eegbench.papers.vega2008.lineup import PAPER_SHARE
-from eegbench.papers.vega2008.published import MEASURES, NAMES
+from eegbench.papers.vega2008.published import MEASURES, NAMES, PAPER_SHARE
 from eegbench.report import brain, style
 from eegbench.report.style import BLACK, COLOURS, GREY, PAGE_INCHES, new_figure
 

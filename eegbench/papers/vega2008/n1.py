@@ -17,7 +17,7 @@ from eegbench.experiments.provenance import read_methods
 from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims
 from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
-from eegbench.papers.vega2008.lineup import Lineup, lineup
+from eegbench.papers.vega2008.published import Lineup, lineup
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
 

@@ -16,9 +16,16 @@ from eegbench.experiments.provenance import read_methods
 from eegbench.inverse.source_maps import SourceMap
 from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims, figures, tables
-from eegbench.papers.vega2008.lineup import Lineup, lineup
-from eegbench.papers.vega2008.published import CITATION, EIGHT, REGIONS, published_table
-from eegbench.papers.vega2008.summary import by_width, summarise
+from eegbench.papers.vega2008.published import (
+    CITATION,
+    EIGHT,
+    REGIONS,
+    Lineup,
+    by_width,
+    lineup,
+    published_table,
+    summarise,
+)
 from eegbench.report.page import Block, Picture, Section, Text
 
 _CASES_PER_REGION = 5
@@ -76,7 +83,6 @@ def _verdicts(
     scores: pd.DataFrame, paper: Lineup, estimates: dict[str, list[SourceMap]]
 ) -> list[ClaimVerdict]:
     own = scores[scores["method"].isin(paper.names)]
-    swept = scores[scores["method"].isin([*paper.names, *paper.sweep.values()])]
     peaks_mm = {
         label: np.array([m.maximum_mm if m.highest else np.full(3, np.nan) for m in maps])
         for label, maps in estimates.items()
@@ -85,7 +91,7 @@ def _verdicts(
         *claims.ridge_methods_blur(own),
         *claims.sparse_methods_overshoot(own),
         *claims.sparse_methods_follow_ridge(peaks_mm),
-        *(claims.enet_is_best(swept, paper.sweep) if "enet" in paper.names else []),
+        *(claims.enet_is_best(scores, paper.sweep) if set(EIGHT) <= set(paper.names) else []),
     ]
 
 

@@ -5,8 +5,16 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from eegbench.papers.vega2008.claims import enet_counts
-from eegbench.papers.vega2008.published import MEASURES, REGIONS, published_table
-from eegbench.papers.vega2008.summary import by_width, places, steadiness, summarise, variation
+from eegbench.papers.vega2008.published import (
+    MEASURES,
+    REGIONS,
+    by_width,
+    places,
+    published_table,
+    steadiness,
+    summarise,
+    variation,
+)
 from eegbench.report.page import Table
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import Layout
+from eegbench.electrodes.files import from_angles
 from eegbench.recordings.formats.common import (
     ambiguous,
     check_line_ends,
@@ -182,9 +183,8 @@ def _positions(coordinates: Entries, n_channels: int) -> Array:
     """From radius, angle from the vertex and azimuth. A radius of 0 means none, and 1 a sphere."""
     fields = [_fields(coordinates.get(f"ch{i + 1}", ""), 3) for i in range(n_channels)]
     radius, polar, azimuth = np.array([[it.strip() or 0 for it in row] for row in fields], float).T
-    polar, azimuth = np.radians([polar, azimuth])
-    axes = [np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)]
-    return (np.select([radius == 0, radius == 1], [np.nan, 85.0], radius) * axes).T
+    radius = np.select([radius == 0, radius == 1], [np.nan, 85.0], radius)
+    return (radius * from_angles(polar, azimuth)).T
 
 
 def _markers(path: Path, names: tuple[str, ...]) -> list[Marker]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from pymatreader import read_mat
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -40,8 +41,6 @@ _EVENT_FIELDS = ("type", "latency", "duration", "epoch")
 
 def read_dataset(path: Path) -> Struct:
     """The fields of the EEG structure, which may be saved whole or one by one."""
-    from pymatreader import read_mat
-
     fields = read_mat(path)
     fields = fields.get("EEG", fields)
     if not isinstance(fields, dict) or not {"nbchan", "srate", "pnts"} <= set(fields):

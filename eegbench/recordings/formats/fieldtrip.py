@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pymatreader import read_mat
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array
@@ -57,8 +58,6 @@ def read_fieldtrip(path: Path) -> Contents:
 
 
 def _structure(path: Path) -> Struct:
-    from pymatreader import read_mat
-
     variables = read_mat(path, ignore_fields=["previous"])
     found = {
         name: it

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from mne.io.edf.edf import RawBDF, RawEDF
+
 from eegbench.core.records import Array
 
 
@@ -13,8 +15,6 @@ def later_parts(epochs: Any) -> list[Path]:
 
 def open_edf(path: Path, sample_bytes: int, exclude: list[str]) -> tuple[Any, Array]:
     """An EDF or BDF file, and the factor by which MNE turns each of its channels into volts."""
-    from mne.io.edf.edf import RawBDF, RawEDF
-
     # Unlike MNE's functions, its classes read either format whatever the extension.
     raw = (RawBDF if sample_bytes == 3 else RawEDF)(path, exclude=exclude, encoding="latin1")
     return raw, raw._raw_extras[0]["units"]

@@ -5,6 +5,7 @@ from scipy.sparse.csgraph import connected_components
 
 from eegbench.core.records import Array
 from eegbench.electrodes.names import listed
+from eegbench.recordings.filtering import windows
 from eegbench.recordings.records import Contents, NoteLog
 from eegbench.recordings.repairs.spans import describe_spans, runs, whole_epochs
 
@@ -46,6 +47,8 @@ def find_gaps(
         )
     usable = ~marked & ~lost
     keep, n_usable = np.ones(len(rows), dtype=bool), usable.sum()
+    # A simulated average may be exactly zero for most of its length.
+    stepwise = 1 - 1e-12 if contents.form == "averaged" else _STEPWISE
     flat = []
     for i, (row, name) in enumerate(zip(rows, names, strict=True)):
         packed = gaps[i]
@@ -54,7 +57,7 @@ def find_gaps(
         gap = usable & (False if packed is None else np.unpackbits(packed, count=len(usable)) > 0)
         samples = contents.data[row][usable]
         fault = "flat" if np.isfinite(samples).all() else "not a number (NaN or infinite)"
-        if len(samples) > 1 and np.mean(samples[1:] == samples[:-1]) > _stepwise_share(contents):
+        if len(samples) > 1 and np.mean(samples[1:] == samples[:-1]) > stepwise:
             keep[i] = False
             flat.append(name)
         elif gap.sum() > _MOST_LOST * n_usable or len(runs(gap)) > _MOST_GAPS:
@@ -66,11 +69,6 @@ def find_gaps(
     if flat:
         log.changed(f"Left out, as flat or stepwise like a trigger: {listed(flat)}.")
     return keep, lost
-
-
-def _stepwise_share(contents: Contents) -> float:
-    """A simulated average may be exactly zero for most of its length."""
-    return 1 - 1e-12 if contents.form == "averaged" else _STEPWISE
 
 
 def _gaps(samples: Array, repeats: Array, contents: Contents) -> Array:
@@ -88,20 +86,16 @@ def window_spectra(data: Array, segments: Array, sfreq: float) -> Array:
 
     Real and imaginary parts alternate, and their squares add up to the window's mean square.
     """
-    length = min(max(round(sfreq), 8), int(np.diff(segments).max()))
-    starts = np.concatenate([np.arange(a, b - length + 1, length) for a, b in segments])
-    starts = starts[:: -(-len(starts) // _MOST_WINDOWS)]
+    samples = windows(segments, max(round(sfreq), 8), _MOST_WINDOWS, overlap=False)
+    n_windows, length = samples.shape
     taper = np.hanning(length + 2)[1:-1]
     lines = np.linalg.qr(taper[:, None] * np.vander(np.arange(length, dtype=float), 2))[0]
     hertz = np.fft.rfftfreq(length, 1 / sfreq)
-    samples, counted = (
-        starts[:, None] + np.arange(length),
-        (hertz < _MAINS_HZ[0]) | (hertz > _MAINS_HZ[1]),
-    )
-    spectra = np.empty((len(starts), len(data), counted.sum()), complex)
+    counted = (hertz < _MAINS_HZ[0]) | (hertz > _MAINS_HZ[1])
+    spectra = np.empty((n_windows, len(data), counted.sum()), complex)
     for row, channel in enumerate(data):
-        windows = taper * channel[samples]
-        spectra[:, row] = np.fft.rfft(windows - windows @ lines @ lines.T)[:, counted]
+        tapered = taper * channel[samples]
+        spectra[:, row] = np.fft.rfft(tapered - tapered @ lines @ lines.T)[:, counted]
     spectra *= np.sqrt(2 / (length * (taper**2).sum()))
     return spectra.view(float)
 
