@@ -290,14 +290,11 @@ def _check_axes(directions: Array) -> None:
 
 
 def _describe_turn(turn: Array) -> str:
-    if np.linalg.det(turn) < 0:
-        fault = "mirrored"
-    elif (angle := np.degrees(np.arccos(min(1, (np.trace(turn) - 1) / 2 + 1e-12)))) > (
-        _TURNED_DEGREES
-    ):
-        fault = f"rotated by {angle:.0f}°"
-    else:
+    angle = np.degrees(np.arccos(np.clip((np.trace(turn) - 1) / 2 + 1e-12, -1, 1)))
+    mirrored = np.linalg.det(turn) < 0
+    if not mirrored and angle <= _TURNED_DEGREES:
         return ""
+    fault = "mirrored" if mirrored else f"rotated by {angle:.0f}°"
     return (
         f"The cap's orientation was wrong: its positions were {fault}, going by the electrodes' "
         "names or the landmarks. They were put right."

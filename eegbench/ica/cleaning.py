@@ -21,6 +21,7 @@ from eegbench.recordings.filtering import filtered, joined, windows
 from eegbench.recordings.formats.reading import parsing
 from eegbench.recordings.original import Original
 from eegbench.recordings.records import Loaded, NoteLog, Prepared, about
+from eegbench.recordings.repairs.spans import runs
 from eegbench.recordings.settings import Steps
 
 _BLOCK_SAMPLES = 20_000
@@ -77,11 +78,9 @@ def clean(
 
     before = microvolts()
     lines = find_lines(before, segments, sfreq)
-    # Runs of neighbouring rows are views, so that a long recording is not copied.
-    for run in (
-        np.split(sorted(rows), np.flatnonzero(np.diff(sorted(rows)) > 1) + 1) if mains else ()
-    ):
-        remove_mains(volts[run[0] : run[-1] + 1], pieces, sfreq, lines)
+    if mains:  # Runs of neighbouring rows are views, so that a long recording is not copied.
+        for start, stop in runs(np.isin(np.arange(len(volts)), rows)):
+            remove_mains(volts[start:stop], pieces, sfreq, lines)
     if removed:
         blocks = [slice(at, at + _BLOCK_SAMPLES) for at in range(0, volts.shape[1], _BLOCK_SAMPLES)]
         sources = np.hstack([weights[[*removed]] @ np.nan_to_num(volts[rows, it]) for it in blocks])

@@ -133,13 +133,11 @@ def _convolved(piece: Array, kernel: Array) -> Array:
         end = view[:, overlap // 2 : overlap // 2 + min(length, overlap)]
         reflected = np.pad(end, ((0, 0), (overlap // 2,) * 2), "reflect", reflect_type="odd")
         view[:, : overlap // 2] = reflected[:, : overlap // 2]
-    windows, response = (
-        sliding_window_view(padded, size, axis=1)[:, ::hop],
-        rfft(kernel.astype(padded.dtype), size),
-    )
+    frames = sliding_window_view(padded, size, axis=1)[:, ::hop]
+    response = rfft(kernel.astype(padded.dtype), size)
     out = np.empty((n_rows, n_hops, hop), padded.dtype)
     for hops in _row_blocks(n_hops, n_rows * size):
-        spectra = rfft(windows[:, hops])
+        spectra = rfft(frames[:, hops])
         spectra *= response
         out[:, hops] = irfft(spectra, size)[..., overlap:]
     out += (kernel.sum() * offset[..., None]).astype(out.dtype)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -97,25 +97,14 @@ def _as_json(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else [*vars(value).values()]
 
 
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """A clean recording: its sound channels in µV, unfiltered, on the file's own clock.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RecordingInfo:
+    """What no filter changes of a recording.
 
     channels: EEG and eye channels in the file's order, under their standard names.
-    data: (n_channels, n_times). Epochs and averages follow one another. Only the samples within
-        `segments` are sound; the others may be NaN. A long recording is in single precision.
-    segments: (n_segments, 2), start and stop of each usable epoch or continuous piece.
     cap: the scalp channels that have a position; None, for `why_no_cap`, if dipoles do not apply.
     placed: the index in `channels` of each electrode of the cap.
-    amplitudes: of each channel's EEG without its drift, in µV.
-    file_name: without its folder. It stands in front of a refusal.
-    markers: events, boundaries and bad spans. In epochs and averages, the condition of each.
-    inner_events: the other events within epochs.
-    epoch_length, first_time_s: of an epoch or average; 0 in continuous data.
-    n_averaged: the number of trials in each average.
-    projections: (n_vectors, n_channels), patterns that were projected out of the data.
-    rounding: the variance in µV² that storage in steps has added to each channel.
-    heart: (n_ecg, n_times), the ECG channels, on any scale.
+    first_time_s: of an epoch or average; 0 in continuous data.
     checksums: the SHA-256 of each file that was read, by its path.
     file_channels, mne_scale: each channel's name, and the value of 1 µV, when MNE reads the file.
     """
@@ -123,25 +112,49 @@ class Loaded:
     name: str
     channels: tuple[str, ...]
     is_eye: Array
+    cap: Cap | None
+    placed: Array
+    why_no_cap: str = ""
+    first_time_s: float = 0.0
+    checksums: dict[str, str] = field(default_factory=dict)
+    file_channels: tuple[str, ...] = ()
+    mne_scale: Array = field(default_factory=lambda: np.array(1e-6))
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return {it.name: getattr(self, it.name) for it in fields(RecordingInfo)}
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded(RecordingInfo):
+    """A clean recording: its sound channels in µV, unfiltered, on the file's own clock.
+
+    data: (n_channels, n_times). Epochs and averages follow one another. Only the samples within
+        `segments` are sound; the others may be NaN. A long recording is in single precision.
+    segments: (n_segments, 2), start and stop of each usable epoch or continuous piece.
+    amplitudes: of each channel's EEG without its drift, in µV.
+    file_name: without its folder. It stands in front of a refusal.
+    markers: events, boundaries and bad spans. In epochs and averages, the condition of each.
+    inner_events: the other events within epochs.
+    epoch_length: of an epoch or average; 0 in continuous data.
+    n_averaged: the number of trials in each average.
+    projections: (n_vectors, n_channels), patterns that were projected out of the data.
+    rounding: the variance in µV² that storage in steps has added to each channel.
+    heart: (n_ecg, n_times), the ECG channels, on any scale.
+    """
+
     data: Array
     sfreq: float
     segments: Array
-    cap: Cap | None
-    placed: Array
-    why_no_cap: str
     amplitudes: Array
     file_name: str = ""
     form: Form = "continuous"
     markers: tuple[Marker, ...] = ()
     inner_events: tuple[Marker, ...] = ()
     epoch_length: int = 0
-    first_time_s: float = 0.0
     n_averaged: tuple[int, ...] = ()
     projections: Array | None = None
     notes: tuple[Note, ...] = ()
-    checksums: dict[str, str] = field(default_factory=dict)
-    file_channels: tuple[str, ...] = ()
-    mne_scale: Array = field(default_factory=lambda: np.array(1e-6))
     rounding: Array = field(default_factory=lambda: np.array(0.0))
     heart: Array = field(default_factory=lambda: np.empty((0, 0)))
     passband: tuple[float, float] = (0.0, np.inf)
@@ -152,7 +165,7 @@ class Loaded:
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class Prepared(RecordingInfo):
     """A recording that is ready to be decomposed.
 
     data: (n_channels, n_times), in µV: the usable samples, filtered, joined and centred.
@@ -164,27 +177,15 @@ class Prepared:
     events: those within `data`, in its samples. An epoch's condition is at its first sample.
     inner_events: the other events within epochs, likewise.
     heart: (n_ecg, n_times), the ECG channels at the same samples, filtered alike.
-    The rest is as in `Loaded`.
     """
 
-    name: str
-    channels: tuple[str, ...]
-    is_eye: Array
     data: Array
     sfreq: float
     segments: Array
     epoched: bool
-    cap: Cap | None
-    placed: Array
-    why_no_cap: str
-    rank: int
     basis: Array
+    covariance: Array
     notes: tuple[Note, ...] = ()
-    checksums: dict[str, str] = field(default_factory=dict)
-    file_channels: tuple[str, ...] = ()
-    mne_scale: Array = field(default_factory=lambda: np.array(1e-6))
-    first_time_s: float = 0.0
-    covariance: Array = field(default_factory=lambda: np.empty((0, 0)))
     referencing: Array | None = None
     recorded_covariance: Array | None = None
     events: tuple[Marker, ...] = ()
@@ -194,6 +195,10 @@ class Prepared:
     def __post_init__(self) -> None:
         object.__setattr__(self, "file_channels", self.file_channels or self.channels)
         object.__setattr__(self, "mne_scale", self.mne_scale * np.ones(len(self.channels)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis)
 
     def in_file_reference(self, unmixing: Array) -> tuple[Array, Array]:
         """A matrix (n_components, n_channels) for `data`, carried back to the file's reference.

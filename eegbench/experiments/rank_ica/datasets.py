@@ -31,7 +31,7 @@ from eegbench.recordings.formats.files import files_of
 from eegbench.recordings.joining import join_runs, split_runs
 from eegbench.recordings.load import load
 from eegbench.recordings.preprocess import preprocess_cell
-from eegbench.recordings.records import Loaded, Prepared, RecordingFile
+from eegbench.recordings.records import Loaded, Prepared, RecordingFile, RecordingInfo
 from eegbench.recordings.settings import Steps
 from eegbench.recordings.study import Runs, of_tasks, sessions_of, with_copies_as_one_person
 from eegbench.simulation.subjects import simulate_subject
@@ -197,22 +197,11 @@ def _simulated(
     placed = np.flatnonzero(~is_eye)
     directions = made["directions"][placed]
     cap = Cap(tuple(channels[row] for row in placed), SCALP_MM * directions, directions)
-    shared: dict[str, Any] = {
-        "name": name,
-        "channels": channels,
-        "is_eye": is_eye,
-        "data": made["data"],
-        "sfreq": group.sfreq,
-        "segments": np.array([[0, group.samples]]),
-        "cap": cap,
-        "placed": placed,
-        "why_no_cap": "",
-    }
+    info = RecordingInfo(name=name, channels=channels, is_eye=is_eye, cap=cap, placed=placed).info
+    samples = made["data"], group.sfreq, np.array([[0, group.samples]])
     covariance, basis = made["covariance"], np.eye(group.channels)
-    loaded = Loaded(**shared, amplitudes=np.sqrt(np.diag(covariance)))
-    prepared = Prepared(
-        **shared, epoched=False, rank=len(basis), basis=basis, covariance=covariance
-    )
+    loaded = Loaded(*samples, amplitudes=np.sqrt(np.diag(covariance)), **info)
+    prepared = Prepared(*samples, epoched=False, basis=basis, covariance=covariance, **info)
     dataset = _dataset(run, loaded, prepared, filters)
     known = replace(dataset.recording, true_maps=made["maps"], with_sources=made["with_sources"])
     return replace(dataset, recording=known, for_labels=prepared, kind=group.kind)

@@ -71,11 +71,8 @@ def _clean(
     urevents: Sequence[Row],
 ) -> list[int]:
     """Fill `row`, write the cleaned files unless they are worse, and return what was removed."""
-    kinds, labels, method = (
-        context.config.remove,
-        values.get("label", np.array([""])),
-        row["method"],
-    )
+    kinds, method = context.config.remove, row["method"]
+    labels = values.get("label", np.array([""]))
     if not any(labels) and set(kinds) != {"line"}:
         raise InputError(
             "Its components have no labels, so none can be removed. Labels need electrode "

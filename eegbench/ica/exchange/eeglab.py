@@ -149,13 +149,12 @@ def _epochs(
     for number, own in enumerate(members):
         samples = np.array([events[i]["latency"] - 1 - number * dataset.epoch_length for i in own])
         durations = np.array([events[index]["duration"] for index in own])
+        times_s = samples / dataset.sfreq + dataset.first_time_s
         epochs.append(
             {
                 "event": np.array(own) + 1.0,
                 "eventtype": np.array([events[index]["type"] for index in own], dtype=object),
-                "eventlatency": (1e3 * (samples / dataset.sfreq + dataset.first_time_s)).astype(
-                    "O"
-                ),
+                "eventlatency": (1e3 * times_s).astype("O"),
                 "eventduration": (1e3 * durations / dataset.sfreq).astype("O"),
             }
         )

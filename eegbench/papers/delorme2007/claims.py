@@ -58,10 +58,8 @@ def _marked(text: str, ranking: Ranking) -> str:
 
 def natural_gradient_leads(board: pd.DataFrame) -> ClaimVerdict:
     counts = board.loc[ICAS, "near_dipolar"]
-    top, in_brain = (
-        counts.nlargest(4, keep="all"),
-        board.loc[ICAS, DIPOLARITY].nlargest(4, keep="all"),
-    )
+    top = counts.nlargest(4, keep="all")
+    in_brain = board.loc[ICAS, DIPOLARITY].nlargest(4, keep="all")
     return ClaimVerdict(
         1,
         "Extended Infomax, Pearson, Infomax and ERICA give the most near-dipolar components "

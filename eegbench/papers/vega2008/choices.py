@@ -57,20 +57,20 @@ def summary(verdicts: pd.DataFrame) -> list[Block]:
         ours = found.loc[found["choice"] == OURS, "verdict"].iat[0]
         others = found[found["verdict"] != ours]
         deciding = [f"{it.choice} ({it.verdict})" for it in others.itertuples()]
-        counts = [int((found["verdict"] == kind).sum()) for kind in ("holds", "partly")]
-        shares = [f"{count} of {len(found)}" for count in counts]
-        rows.append((number, claim, ours, *shares, "; ".join(deciding) or "None"))
-    columns = [
-        "No.",
-        "Claim",
-        "Under our choices",
-        "Holds in",
-        "Partly in",
-        "Choices that change it",
-    ]
+        counts = found["verdict"].value_counts()
+        rows.append(
+            {
+                "No.": number,
+                "Claim": claim,
+                "Under our choices": ours,
+                "Holds in": f"{counts.get('holds', 0)} of {len(found)}",
+                "Partly in": f"{counts.get('partly', 0)} of {len(found)}",
+                "Choices that change it": "; ".join(deciding) or "None",
+            }
+        )
     text = (
         "The paper leaves several things open. Both studies were run again with one changed "
         "at a time, so joint effects are not covered. Claims 1 to 6 are on simulated data. The "
         "sources' width and the SNR do not apply to the N1."
     )
-    return [Text(text), Table("choices", pd.DataFrame(rows, columns=columns))]
+    return [Text(text), Table("choices", pd.DataFrame(rows))]

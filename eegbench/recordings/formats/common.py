@@ -104,10 +104,8 @@ def from_raw(raw: Any, files: list[Path], whole: Sequence[int] = ()) -> Contents
     """
     n_channels = len(raw.ch_names)
     check_size(n_channels, raw.n_times)
-    if suffix_of(files[0]) in (
-        ".fif.gz",
-        ".gdf",
-    ):  # One cannot seek, and MNE may resample the other.
+    # One of these cannot seek, and MNE may resample the other.
+    if suffix_of(files[0]) in (".fif.gz", ".gdf"):
         raw.load_data()
     data = np.empty((n_channels, raw.n_times), sample_type(n_channels, raw.n_times))
     rows = [row for row in range(n_channels) if row not in whole]

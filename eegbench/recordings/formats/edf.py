@@ -112,7 +112,7 @@ def _check_length(path: Path, header: _Header, log: NoteLog) -> None:
     held, rest = divmod(size, record)
     # A recorder that was cut off leaves -1 for the number of records.
     excess = size - header.n_records * record if header.n_records > 0 else 0
-    if rest and excess and (excess > 0 or _is_shifted(path, header, -excess)):
+    if rest and excess and (excess > 0 or _is_shifted(path, header, held, -excess)):
         raise InputError(
             f"It is damaged: it is {abs(excess):,} bytes {'longer' if excess > 0 else 'shorter'} "
             "than its header says, as after a conversion of line ends. Copy it again as binary."
@@ -122,10 +122,9 @@ def _check_length(path: Path, header: _Header, log: NoteLog) -> None:
         log.warning(f"The file {state}. The {held * header.record_s:g} s that it holds were used.")
 
 
-def _is_shifted(path: Path, header: _Header, lacking: int) -> bool:
-    """Whether a short file has lost bytes from within, and not from its end."""
+def _is_shifted(path: Path, header: _Header, held: int, lacking: int) -> bool:
+    """Whether a file of `held` records has lost bytes from within, and not from its end."""
     record = int(header.edges[-1])
-    held = (path.stat().st_size - header.n_bytes) // record
     timed = [i for i, label in enumerate(header.labels) if label in _ANNOTATIONS]
     if not timed or not held:  # One pair of bytes in 65,536 is a line end by chance.
         return lacking < 1e-3 * held * record and b"\r\n" not in start_of(path, 1 << 22)

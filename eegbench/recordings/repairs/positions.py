@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
@@ -44,9 +45,7 @@ def place_channels(
 
     scalp = channels.named(rows[channels.is_scalp[rows]])
     # Two channels in one place, as after a repeated label, cannot both be right.
-    alone = (np.linalg.norm(cap.directions[:, None] - cap.directions, axis=2) < 1e-4).sum(
-        axis=1
-    ) == 1
+    alone = (cdist(cap.directions, cap.directions) < 1e-4).sum(axis=1) == 1
     index = [i for i, name in enumerate(cap.names) if name in scalp and alone[i]]
     cap = Cap(tuple(cap.names[i] for i in index), cap.positions_mm[index], cap.directions[index])
     if len(index) < _FEWEST_ELECTRODES:
