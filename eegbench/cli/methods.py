@@ -36,7 +36,9 @@ def list_methods() -> None:
         click.echo()
     for others in _OTHERS:
         click.echo(f"{others.kind.capitalize()}s: {', '.join(others)}.\n")
-    click.echo("[inferred]: partly our own definition. `eegbench methods NAME` has the details.")
+    click.echo(
+        "[inferred]: wholly or partly our own definition. `eegbench methods NAME` has the details."
+    )
 
 
 def show_method(typed: str) -> None:

@@ -97,7 +97,7 @@ def _from_eeglab_spherical(theta: float, phi: float) -> Array:
 
 def from_angles(theta: float | Array, phi: float | Array) -> Array:
     """BESA's and BrainVision's degrees: down from the vertex, and round from the right ear."""
-    down, around = np.radians([theta, phi])
+    down, around = np.radians(theta), np.radians(phi)
     return np.array([np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from eegbench.core.records import Array
-from eegbench.ica.iclabel import class_probabilities
+from eegbench.ica import iclabel
 from eegbench.ica.measures.dipolarity import component_maps
 from eegbench.ica.spectra import density, excerpt
 from eegbench.recordings.filtering import joined, windows
@@ -74,7 +74,7 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
     labels = np.full(len(maps), "", dtype="U7")
     if prepared.cap:
         placed = maps[:, prepared.placed], prepared.cap.directions
-        probabilities = class_probabilities(
+        probabilities = iclabel.class_probabilities(
             *placed, sources, prepared.sfreq, segments, prepared.epoched
         )
         labels[:] = np.array(LABELS)[probabilities.argmax(axis=1)]

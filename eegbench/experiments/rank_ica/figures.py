@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -279,11 +280,11 @@ def sheets(ranking: Ranking, recording: str) -> list[Picture]:
     label, arrays = next(ranking.arrays(recording, ranking.board.index), ("", {}))
     if len(arrays.get("hertz", ())) < 2:
         return []
-    sheet = Sheet(**{it.name: arrays[it.name] for it in fields(Sheet) if it.name in arrays})
+    kept: dict[str, Any] = {it.name: arrays[it.name] for it in fields(Sheet) if it.name in arrays}
     number = ranking.recordings.index.get_loc(recording) + 1
     plain = re.sub(r"[^\w-]", "_", recording)
     title = f"{ranking.shown(label)}, {recording}"
-    return sheet_pictures(f"components-{number}-{plain[:60]}", title, sheet)
+    return sheet_pictures(f"components-{number}-{plain[:60]}", title, Sheet(**kept))
 
 
 def _width(labels: Iterable[str]) -> float:

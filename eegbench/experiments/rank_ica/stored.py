@@ -27,8 +27,8 @@ POOLED = "judges_pooled"
 
 INFERRED_MARK = "†"
 INFERRED_NOTE = (
-    f"{INFERRED_MARK} marks an algorithm that is partly our own definition, since its original "
-    "could not be read."
+    f"{INFERRED_MARK} marks an algorithm that is our own, or partly our own definition because its "
+    "original could not be read."
 )
 
 

@@ -186,7 +186,7 @@ def _caveats(ranking: Ranking, rivals: pd.DataFrame) -> Iterator[str]:
     if best["status"] == "not-converged":
         yield f"{best.name} stopped at its iteration cap at least once."
     if best["inferred"]:
-        yield f"{best.name} is partly our own definition."
+        yield f"{best.name} is wholly or partly our own definition."
 
 
 def _limits(ranking: Ranking) -> Iterator[str]:
