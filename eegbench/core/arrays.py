@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 from pymatreader import read_mat
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, refusing
 from eegbench.core.records import Array
 
 ARRAY_FILES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
@@ -24,10 +24,8 @@ def read_arrays(path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is not a file of arrays. Give one of {', '.join(ARRAY_FILES)}.")
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
-    try:
+    with refusing(f"{path} cannot be read", "Save it again."):
         return dict(_read(path))
-    except Exception as error:  # Each reader raises errors of its own on a wrong file.
-        raise InputError(f"{path} cannot be read ({error}). Save it again.") from None
 
 
 def _read(path: Path) -> Iterator[tuple[str, Array]]:

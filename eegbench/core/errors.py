@@ -1,6 +1,7 @@
 """The exceptions that are outcomes, not bugs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _MOST_LISTED = 30
@@ -22,6 +23,17 @@ class Skipped(Exception):
 
     The fit gets the status `skipped`, which is not a failure of the run.
     """
+
+
+@contextmanager
+def refusing(problem: str, remedy: str) -> Iterator[None]:
+    """Around a library's reader, which may raise an error of any type on a wrong file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"{problem} ({error}). {remedy}") from None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import mne
 import numpy as np
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, refusing
 from eegbench.core.records import Array
 from eegbench.core.text_tables import Row, count_numbers, number, read_rows, read_text
 from eegbench.electrodes.caps import Layout
@@ -255,15 +255,9 @@ def _read_elp(path: Path) -> Entries:
 
 def _through_mne(path: Path) -> Entries:
     reader = _MNE_READERS[path.suffix.lower()]
-    try:
-        with mne.use_log_level("error"):
-            given = getattr(mne.channels, reader)(path).get_positions() if reader else _in_fif(path)
-    except MemoryError:
-        raise
-    except Exception as error:  # MNE's readers raise errors of many types on a wrong file.
-        raise InputError(
-            f"MNE cannot read electrodes from {path} ({error}). Check the path and the format."
-        ) from None
+    problem = f"MNE cannot read electrodes from {path}"
+    with refusing(problem, "Check the path and the format."), mne.use_log_level("error"):
+        given = getattr(mne.channels, reader)(path).get_positions() if reader else _in_fif(path)
     yield from given["ch_pos"].items()
     yield from ((key, given[key]) for key in ("nasion", "lpa", "rpa") if given.get(key) is not None)
 

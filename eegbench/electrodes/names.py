@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal
 
+from eegbench.core.errors import unknown
 from eegbench.electrodes.caps import template_positions
 
 Role = Literal["eeg", "eye", "other"]
@@ -77,6 +78,17 @@ def parse_labels(labels: Sequence[str]) -> list[Label]:
         standard = None if match and odd[match[1]] >= 3 else _standard_name(electrode)
         parsed.append(Label(standard or electrode, reference, standard is not None))
     return parsed
+
+
+def rows_of(wanted: Sequence[str], names: Sequence[str], kind: str) -> list[int]:
+    """Where each wanted channel is among `names`: by its very name, or else by its electrode."""
+    by_key = {label.key: row for row, label in enumerate(parse_labels(names))}
+    rows = []
+    for name, label in zip(wanted, parse_labels(wanted), strict=True):
+        if name not in names and label.key not in by_key:
+            raise unknown(kind, name, names)
+        rows.append(names.index(name) if name in names else by_key[label.key])
+    return rows
 
 
 def without_shared_ends(labels: Sequence[str]) -> list[str]:

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from eegbench.core.arrays import read_arrays
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import Cap, unit_vectors
-from eegbench.electrodes.names import listed, parse_labels
+from eegbench.electrodes.names import listed, rows_of
 from eegbench.heads.grid import Grid, grid_of, mesh_edges, subgrid
-from eegbench.heads.head import Head, density_lead_field
+from eegbench.heads.head import Head, density_lead_field, usable_points
 
 # Our names, then those that Brainstorm and FieldTrip give to the same arrays.
 _NAMES = {
@@ -61,12 +61,9 @@ def read_array_head(path: Path, channels: Sequence[str] | None = None, *, fixed:
 
     names = _names(arrays, len(field), path)
     rows = _rows(names, channels, field, path, notes)
-    usable = np.isfinite(field[rows]).all(axis=(0, 2)) & np.ptp(field[rows], axis=0).any(axis=1)
+    usable = usable_points(field[rows], path.name, notes)
     if len(rows) < 3 or usable.sum() < 2:
         raise InputError(f"{path}: `lead_field` needs 3 channels and 2 points with finite values.")
-    if not usable.all():
-        text = f"Source points with a lead field of zero or NaN were dropped: {np.sum(~usable)}."
-        notes.append(Note(path.name, text, "changed"))
     grid = subgrid(_grid(arrays, points, path), usable)
     lead_field = density_lead_field(field[rows][:, usable], grid)
     if "electrodes_mm" in arrays:
@@ -138,17 +135,13 @@ def _rows(
     names: list[str], channels: Sequence[str] | None, field: Array, path: Path, notes: list[Note]
 ) -> list[int]:
     """Brainstorm fills the rows of channels that are not EEG with NaN."""
-    sound = np.array([np.isfinite(row).any() for row in field])
+    sound = {name: row for row, name in enumerate(names) if np.isfinite(field[row]).any()}
+    rows = list(sound.values())
     if channels is None:
-        if dropped := [name for name, kept in zip(names, sound, strict=True) if not kept]:
+        if dropped := [name for name in names if name not in sound]:
             notes.append(Note(path.name, f"All NaN, so dropped: {listed(dropped)}.", "changed"))
-        return np.flatnonzero(sound).tolist()
-    by_key = {label.key: row for row, label in enumerate(parse_labels(names)) if sound[row]}
-    rows = []
-    for name, label in zip(channels, parse_labels(channels), strict=True):
-        if label.key not in by_key:
-            raise unknown(f"channel of {path.name}", name, [names[row] for row in by_key.values()])
-        rows.append(by_key[label.key])
+        return rows
+    rows = [rows[at] for at in rows_of(channels, list(sound), f"channel of {path.name}")]
     if len(set(rows)) < len(rows):
         raise InputError(f"A channel of {path.name} is listed more than once. Keep one.")
     return rows

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
+import mne
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -81,8 +82,6 @@ def _radii(mesh: Mesh, directions: Array) -> Array:
 
 @cache
 def _surface(name: str) -> Mesh:
-    import mne
-
     path = files("mne") / "data" / "fsaverage" / f"fsaverage-{name}.fif"
     surface = mne.read_bem_surfaces(str(path), verbose="error")[0]
     return 1e3 * surface["rr"], surface["tris"]

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import mne
 import numpy as np
 
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError, refusing
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import Cap, fit_sphere, unit_vectors
-from eegbench.electrodes.names import listed, parse_labels
+from eegbench.electrodes.names import listed, rows_of
 from eegbench.heads.grid import (
     Grid,
     lattice_neighbours,
@@ -20,7 +21,7 @@ from eegbench.heads.grid import (
     typical_spacing,
     unique_pairs,
 )
-from eegbench.heads.head import Head, density_lead_field
+from eegbench.heads.head import Head, density_lead_field, usable_points
 
 _TEMPLATE_SUBJECT = "fsaverage"
 
@@ -30,8 +31,6 @@ def read_head(path: Path, channels: Sequence[str] | None = None, *, fixed: bool 
 
     fixed: hold currents along the surface normals, even if the file leaves them free.
     """
-    import mne
-
     forward = _read_forward(path)
     surface = forward["src"].kind == "surface"
     fixed = fixed or forward["sol"]["ncol"] == forward["nsource"]
@@ -49,12 +48,9 @@ def read_head(path: Path, channels: Sequence[str] | None = None, *, fixed: bool 
     else:
         per_moment = columns[..., None] * normals
 
-    usable = np.isfinite(per_moment).all(axis=(0, 2)) & np.ptp(per_moment, axis=0).any(axis=1)
+    usable = usable_points(per_moment, path.name, notes)
     if usable.sum() < 2:
         raise InputError(f"{path} has fewer than two points with a lead field. Compute it again.")
-    if not usable.all():
-        text = f"Source points with a lead field of zero or NaN were dropped: {np.sum(~usable)}."
-        notes.append(Note(path.name, text, "changed"))
     grid = subgrid(_grid(forward["src"], points, surface), usable)
 
     locations = {channel["ch_name"]: channel["loc"][:3] for channel in forward["info"]["chs"]}
@@ -74,8 +70,6 @@ def read_head(path: Path, channels: Sequence[str] | None = None, *, fixed: bool 
 
 def read_source_space(path: Path) -> tuple[Any, Array]:
     """A forward file's `mne.SourceSpaces` in the MRI's frame, and its points in use, in mm."""
-    import mne
-
     forward = _read_forward(path)
     to_mri, spaces = _to_mri(forward), forward["src"].copy()
     for space in spaces:
@@ -98,19 +92,11 @@ def _points_mm(forward: Any) -> Array:
 
 
 def _read_forward(path: Path) -> Any:
-    import mne
-
     if not path.is_file():
         raise InputError(f"The forward file {path} does not exist. Check the path.")
-    try:
+    remedy = "Give a file from mne.write_forward_solution."
+    with refusing(f"{path} cannot be read as an MNE forward solution", remedy):
         return mne.read_forward_solution(path, verbose="error")
-    except MemoryError:
-        raise
-    except Exception as error:  # MNE's readers raise errors of many types on a wrong file.
-        raise InputError(
-            f"{path} cannot be read as an MNE forward solution ({error}). "
-            "Give a file from mne.write_forward_solution."
-        ) from None
 
 
 def _pick(
@@ -118,7 +104,7 @@ def _pick(
 ) -> tuple[list[int], tuple[str, ...], list[Note]]:
     """The rows to keep, and the names to give them."""
     info, names = forward["info"], forward["sol"]["row_names"]
-    kinds = dict(zip(info["ch_names"], _channel_types(info), strict=True))
+    kinds = {name: mne.channel_type(info, index) for index, name in enumerate(info["ch_names"])}
     eeg = [name for name in names if kinds[name] == "eeg"]
     notes = []
     if channels is None:
@@ -126,23 +112,12 @@ def _pick(
         if bad := [name for name in eeg if name in info["bads"]]:
             notes.append(Note(path.name, f"Marked bad, so dropped: {listed(bad)}.", "changed"))
     else:
-        by_key = {label.key: name for label, name in zip(parse_labels(eeg), eeg, strict=True)}
-        found = []
-        for name, label in zip(channels, parse_labels(channels), strict=True):
-            if name not in eeg and label.key not in by_key:
-                raise unknown(f"EEG channel of {path.name}", name, eeg)
-            found.append(name if name in eeg else by_key[label.key])
+        found = [eeg[row] for row in rows_of(channels, eeg, f"EEG channel of {path.name}")]
     if len(set(found)) < len(found):
         raise InputError(f"A channel of {path.name} is listed more than once. Keep one.")
     if len(found) < 3:
         raise InputError(f"{path} gives {len(found)} EEG channels. At least 3 are needed.")
     return [names.index(name) for name in found], tuple(channels), notes
-
-
-def _channel_types(info: Any) -> list[str]:
-    import mne
-
-    return [mne.channel_type(info, index) for index in range(len(info["chs"]))]
 
 
 def _grid(spaces: Any, points_mm: Array, surface: bool) -> Grid:

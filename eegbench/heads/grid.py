@@ -79,16 +79,7 @@ def grey_matter_grid(spacing_mm: float = PAPER_SPACING_MM, n_points: int | None 
         )
     chosen = np.sort(np.argsort(-mass, kind="stable")[:n_points])
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)[chosen]
-    numbers = np.full(len(mass), -1)
-    numbers[chosen] = np.arange(n_points)
-    return Grid(points, _adjacent(numbers.reshape(*map(len, axes))), float(spacing_mm))
-
-
-def _adjacent(numbers: Array) -> Array:
-    """The pairs that share a face in a volume of point numbers, where -1 is no point."""
-    turned = (np.moveaxis(numbers, axis, 0) for axis in range(3))
-    pairs = np.concatenate([np.column_stack([it[:-1].ravel(), it[1:].ravel()]) for it in turned])
-    return unique_pairs(pairs[pairs.min(axis=1) >= 0])
+    return Grid(points, lattice_neighbours(points, spacing_mm), float(spacing_mm))
 
 
 def lattice_neighbours(points_mm: Array, spacing_mm: float) -> Array:

@@ -42,6 +42,15 @@ class Head:
         return current_vectors(sources, self.normals, self.loose)
 
 
+def usable_points(field: Array, source: str, notes: list[Note]) -> Array:
+    """A mask of the points that have a lead field (channel, point, 3). The rest get a note."""
+    usable = np.isfinite(field).all(axis=(0, 2)) & np.ptp(field, axis=0).any(axis=1)
+    if not usable.all():
+        text = f"Source points with a lead field of zero or NaN were dropped: {np.sum(~usable)}."
+        notes.append(Note(source, text, "changed"))
+    return usable
+
+
 def density_lead_field(per_moment: Array, grid: Grid) -> Array:
     """From µV per nA·m in any reference to the units and reference of `Head.lead_field`."""
     return (per_moment - per_moment.mean(axis=0)) * (grid.cell_mm3 / 1e3)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError, refusing, unknown
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import unit_vectors
 from eegbench.ica.measures.described import Described
@@ -74,8 +74,6 @@ def read_matrix(path: Path) -> Array:
     fix = "Run `eegbench fetch`, or point `published` at the authors' icadecompositions folder."
     if not path.is_file():
         raise InputError(f"{path} does not exist. {fix}")
-    try:
+    with refusing(f"{path} holds no readable 71 x 71 matrix W", fix):
         matrix = loadmat(path, variable_names=["W"])["W"].reshape(N_CHANNELS, N_CHANNELS)
-    except Exception as error:  # A damaged MAT file can raise nearly anything.
-        raise InputError(f"{path} holds no readable 71 x 71 matrix W ({error}). {fix}") from None
     return np.ascontiguousarray(matrix, dtype=float)
