@@ -113,7 +113,7 @@ def _clean(
             f"{method} left slow waves of {row['eye_after_uv']:.0f} µV at the forehead. Reject "
             "those spans, or try another --method."
         )
-    if mains and row["line_left_percent"] > 10:
+    if mains and row["line_left_percent"] > 10 and row["line_after_uv"] > 0.1:
         log.warning(f"{row['line_left_percent']:.0f}% of the mains is left. Filter it out later.")
     return removed
 

@@ -225,7 +225,7 @@ def most_dipolar_maps(ranking: Ranking, name: str) -> list[Picture]:
     recording = fitted.index[0]
     needed = ("maps", "residual_variance", "brain_positions_mm", "brain_moments")
     stored = ranking.arrays(recording, ranking.board.index[:_MOST_METHODS], needed)
-    found = {ranking.shown(label): arrays for label, arrays in stored}
+    found = {ranking.shown(label): arrays for label, arrays in stored if arrays}
     if not found:
         return []
 
@@ -277,7 +277,8 @@ def _best_maps(found: Mapping[str, Mapping[str, Array]], recording: str) -> Figu
 
 def sheets(ranking: Ranking, recording: str) -> list[Picture]:
     """All the components of a recording, by the first method of the board that has any."""
-    label, arrays = next(ranking.arrays(recording, ranking.board.index), ("", {}))
+    stored = ranking.arrays(recording, ranking.board.index)
+    label, arrays = next((it for it in stored if "maps" in it[1]), ("", {}))
     if len(arrays.get("hertz", ())) < 2:
         return []
     kept: dict[str, Any] = {it.name: arrays[it.name] for it in fields(Sheet) if it.name in arrays}

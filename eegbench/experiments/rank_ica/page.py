@@ -155,6 +155,12 @@ def _with_status(board: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return board.assign(standing=standing.mask(capped, standing + " *")), key
 
 
+def _screening(ranking: Ranking) -> str:
+    messages = read_csv(ranking.folder / "scores.csv")["message"].astype(str)
+    text = " Methods that trail were not measured in full: --set screen=false fills the gaps."
+    return text if messages.str.startswith("Screened").any() else ""
+
+
 def _marked(board: pd.DataFrame) -> set[tuple[int, str]]:
     return (
         {(0, "method"), (0, "standing")} if board["standing"].iloc[0].startswith("rec") else set()
@@ -174,7 +180,7 @@ def _terminal(ranking: Ranking) -> Table:
         "near_dipolar": "in scalp: the same, with the dipole anywhere within the scalp.",
     }
     caption = " ".join(text for column, text in meanings.items() if column in frame)
-    caption = f"{caption}{ranking.footnote}{key}".strip()
+    caption = f"{caption}{ranking.footnote}{key}{_screening(ranking)}".strip()
     return Table("summary", frame, caption, _TERMINAL, _FORMATS, _marked(board))
 
 
@@ -204,6 +210,7 @@ def _leaderboard(ranking: Ranking) -> list[Block]:
     blocks: list[Block] = []
     if len(rivals):
         frame, caption = _named(ranking, rivals, columns), ranking.caption(caption) + key
+        caption += _screening(ranking)
         blocks.append(Table("leaderboard", frame, caption, headers, _FORMATS, _marked(rivals)))
     if len(controls):
         caption = (
@@ -321,6 +328,11 @@ def _methods(config: RankConfig, ranking: Ranking) -> Section:
             "A pipeline's own preparation served its fit alone; all were scored on that signal."
         )
     done += [text for measure, text in sentences.items() if measure in filled]
+    if _screening(ranking):
+        done.append(
+            "A method that trailed the best planted score by over 0.05 was spared further seeds, "
+            "and any other fits whose scores the tables leave empty."
+        )
     done.append("Decompositions were compared by their Amari distance (Amari et al., 1996).")
     if ranking.people < len(ranking.recordings):
         done.append("The recordings of one person were averaged first.")

@@ -214,6 +214,7 @@ def _component_rows(name: str, fits: Fits) -> pd.DataFrame:
 
 def _cumulative_counts(fits: Fits) -> pd.DataFrame:
     """Per method, the mean number of components below each residual variance; 0 for a failure."""
+    fits = {it: own for it, own in fits.items() if "maps" in own[0] or own[0]["status"] != "ok"}
     residuals = [[np.sort(it.get("residual_variance", ())) for it in own] for own in fits.values()]
     counts = [np.mean([it.searchsorted(_THRESHOLDS) for it in own], axis=0) for own in residuals]
     table = pd.DataFrame(counts, list(fits), _THRESHOLDS)
@@ -226,10 +227,12 @@ def _store(dataset: IcaInput, fits: Fits, group: h5py.Group) -> None:
     channels.attrs.update(placed=dataset.recording.placed, directions=dataset.recording.directions)
     channels.attrs["in_file"] = list(dataset.prepared.file_channels) if dataset.prepared else names
     for label, repeats in fits.items():
-        if "maps" in (first := repeats[0]):
-            own = group.create_group(label)
+        first = repeats[0]
+        arrays = {it: np.asarray(first[it], "f4") for it in _ARRAYS if it in first}
+        if "maps" in first:
             missing = np.full(first["unmixing"].shape, np.nan)
-            own["unmixing"] = [values.get("unmixing", missing) for values in repeats]
-            own.update({it: np.asarray(first[it], "f4") for it in _ARRAYS if it in first})
-            if "label" in first:
-                own["label"] = first["label"].astype("S")
+            arrays["unmixing"] = np.array([values.get("unmixing", missing) for values in repeats])
+        if "label" in first:
+            arrays["label"] = first["label"].astype("S")
+        if arrays:
+            group.create_group(label).update(arrays)
