@@ -14,8 +14,13 @@ from eegbench.experiments.rank_ica.figures import labelled_points
 from eegbench.experiments.rank_ica.stored import Ranking, read_ranking
 from eegbench.ica.methods.infomax import infomax
 from eegbench.papers.claims import verdict_table
-from eegbench.papers.delorme2007.claims import published_table, verdicts
-from eegbench.papers.delorme2007.families import CONTROLS, INSTANTANEOUS, TIME_DELAY
+from eegbench.papers.delorme2007.claims import (
+    CONTROLS,
+    INSTANTANEOUS,
+    TIME_DELAY,
+    published_table,
+    verdicts,
+)
 from eegbench.report import style
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
