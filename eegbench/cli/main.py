@@ -12,7 +12,6 @@ import click
 
 from eegbench.cli import options
 from eegbench.cli.invert import invert
-from eegbench.cli.rank_ica import rank_ica
 from eegbench.core.errors import InputError
 from eegbench.engine.shortages import shortages_named
 
@@ -65,7 +64,42 @@ def simulate(**flags: Any) -> None:
 
 
 main.add_command(invert)
-main.add_command(rank_ica)
+
+
+@main.command("rank-ica")
+@options.common
+@options.with_methods
+@click.option("--rounds", metavar="N", help="Rounds of planting; 0 for none.  [default: 4]")
+@click.option("--repeats", metavar="N", help="Seeds per stochastic method.  [default: 3]")
+@click.option(
+    "--unmixing",
+    multiple=True,
+    metavar="LABEL=FILE",
+    help="Also score a matrix from a CSV, -ica.fif or .set file. Repeatable.",
+)
+@click.option("--export/--no-export", default=None, help="Write each ICA for MNE and EEGLAB.")
+@click.option(
+    "--remove",
+    multiple=True,
+    metavar="LABELS",
+    help="Export, and write cleaned recordings without these artefacts: any of eye, muscle, "
+    "heart, line, channel, other.",
+)
+@options.with_recordings(default_highpass="1")
+def rank_ica(**flags: Any) -> None:
+    """Rank decompositions, and recommend one.
+
+    INPUTS are recordings, folders, a BIDS data set or a YAML config; without any, small subjects
+    are simulated.
+
+    \b
+      eegbench rank-ica recordings/ --method infomax --method jade
+      eegbench rank-ica rec.set --method infomax --set sweep.highpass=[0.5,1,2]
+      eegbench rank-ica recordings/ --method infomax --remove eye,muscle
+    """
+    from eegbench.cli.experiment import run
+
+    run("rank-ica", **flags)
 
 
 @main.command()

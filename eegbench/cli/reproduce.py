@@ -28,10 +28,8 @@ def reproduce(study: str | None, assignments: tuple[str, ...], jobs: str | None)
     if study == CHOICES_STUDY:
         outcomes = reproduce_choices(Path.cwd(), settings)
     elif study:
-        outcomes, page = (
-            [reproduce_longer(study, Path.cwd(), settings, flags)],
-            f"published/{study}",
-        )
+        outcomes = [reproduce_longer(study, Path.cwd(), settings, flags)]
+        page = f"published/{study}"
     else:
         outcomes = reproduce_papers(Path.cwd(), settings)
     for outcome in outcomes:
