@@ -1,6 +1,6 @@
 """The settings of `eegbench rank-ica`, and the line-up that they describe."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -46,6 +46,7 @@ _TAGS = {
     "minutes": "{:g}min",
 }
 _WITHOUT_RANKING = {"rounds": 0, "repeats": 1, "held_out": False}
+_FOR_RECORDINGS = ("task", "session", "unmixing", "export", "remove")
 # These name other things in decompositions.h5 and amari.csv.
 _RESERVED_LABELS = ("channels", "method")
 
@@ -163,6 +164,9 @@ class RankConfig(Preparation, RunConfig):
     """Seeds for each method that draws random numbers."""
     held_out: bool = True
     """Fit each method once more, on half of the data, and score it on the other half."""
+    screen: bool = True
+    """Spend less on those of the default methods that planting shows to be behind. Any other list
+    of `methods`, a plug-in and a method with a changed parameter are never screened."""
     unmixing: FilesByLabel = Field(default_factory=dict)
     """Matrices from elsewhere, by label. `{recording}` in a path stands for each one's name."""
     export: bool = False
@@ -182,13 +186,8 @@ class RankConfig(Preparation, RunConfig):
 
     @model_validator(mode="after")
     def _one_fit_is_enough_to_clean(self) -> Self:
-        swept = any(values for _, values in self.sweep)
-        if (
-            self.recordings
-            and self.remove
-            and len(self.methods) == 1
-            and not (swept or self.unmixing)
-        ):
+        rivals = len(self.methods) != 1 or self.unmixing or any(values for _, values in self.sweep)
+        if self.recordings and self.remove and not rivals:
             for key in _WITHOUT_RANKING.keys() - self.model_fields_set:
                 object.__setattr__(self, key, _WITHOUT_RANKING[key])
         return self
@@ -196,14 +195,7 @@ class RankConfig(Preparation, RunConfig):
     @model_validator(mode="after")
     def _every_key_applies(self) -> Self:
         """A key that would be ignored is refused, or its effect would be assumed."""
-        for_recordings = (
-            *Preparation.model_fields,
-            "task",
-            "session",
-            "unmixing",
-            "export",
-            "remove",
-        )
+        for_recordings = (*Preparation.model_fields, *_FOR_RECORDINGS)
         unused, why = {
             "recorded": (("published", "simulated"), "recordings are given"),
             "published": (
@@ -248,6 +240,14 @@ def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
                 f"The label {label!r} is taken. Choose another for the method or matrix."
             )
     return [chosen for chosen, _ in entries], [facts for _, facts in entries]
+
+
+def screened(config: RankConfig, facts: Sequence[MethodFacts]) -> set[str]:
+    """The labels of the entries that the user did not ask for. Plug-ins follow the defaults."""
+    defaults = facts[: len(DEFAULT_METHODS)]
+    if not config.screen or tuple(it.label for it in defaults) != DEFAULT_METHODS:
+        return set()
+    return {it.label for it in defaults if not (it.changed or it.control)}
 
 
 def _swept(choice: IcaChoice, config: RankConfig) -> Iterator[tuple[Chosen, MethodFacts]]:

@@ -1,7 +1,7 @@
 """Every fit and score of one recording, each as a cached call in a worker."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from eegbench.experiments.calls import Function, attempt, in_order
 from eegbench.experiments.config import Chosen, choose_methods, named
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import fitting, rounds, scoring
-from eegbench.experiments.rank_ica.config import RankConfig
+from eegbench.experiments.rank_ica.config import SPHERING, RankConfig
 from eegbench.experiments.rank_ica.datasets import IcaInput, filters_of
 from eegbench.experiments.rank_ica.fitting import Plants, RankReduction, decompose
 from eegbench.ica.measures.described import Described
@@ -35,12 +35,20 @@ _BYTES_IN_COPIES = 2**30
 
 @dataclass(frozen=True, eq=False)
 class IcaContext:
-    """One data set, and the run in which it is worked on."""
+    """One data set, and the run in which it is worked on.
+
+    screened: the labels that get less work if they trail.
+    alone: it is a lab's recording, and the run has no other.
+    unseen_bound: the channels' entropy bound on the half that is held out.
+    """
 
     run: Run
     config: RankConfig
     dataset: IcaInput
     provenance: Provenance
+    screened: Collection[str]
+    alone: bool
+    unseen_bound: float | None = None
 
     @property
     def recording(self) -> Described:
@@ -74,26 +82,30 @@ class IcaContext:
         return replace(self, dataset=dataset)
 
 
-def judge(
-    context: IcaContext, methods: Sequence[Chosen], unseen_bound: float | None
-) -> dict[str, list[Values]]:
+def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Values]]:
     """By label, the values of each repeat. What belongs to a whole entry is with the first."""
     given = context.dataset.given
     ours = {chosen.label: chosen for chosen in methods if chosen.label not in given}
-    first = _by_label(context, {it: partial(_fit, context, ours[it], 0) for it in ours}, "Fitting")
+    later = [it for it in ours if it in context.screened]
+    fits = {it: partial(_fit, context, ours[it], 0) for it in ours if it not in later}
+    first = _by_label(context, fits, "Fitting")
     # The slowest go first, so that no worker is left with one of them at the end.
-    working = [it for it in ours if "matrix" in first[it]]
+    working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
     tasks: dict[str, Callable[[], Any]] = {
-        "": partial(_planting_rounds, context, [ours[label] for label in working]),
-        **{
-            it: partial(_judge_method, context, ours[it], first[it], unseen_bound) for it in working
-        },
+        "": partial(_planting_rounds, context, [ours[label] for label in working + later]),
+        **{it: partial(_judge_method, context, ours[it], first[it]) for it in working},
         **{label: partial(_judge_matrix, context, label) for label in given},
     }
     judged = _by_label(context, tasks, "Scoring")
-    for label, values in judged[""].items():
-        judged[label][0] |= values
+    planted = judged.pop("")
+    for label in planted.keys() & working:
+        judged[label][0] |= planted[label]
+    scores = {it: own["planted"] for it, own in planted.items() if "planted" in own}
+    best = max((scores[it] for it in scores if not ours[it].method.control), default=0)
+    later.sort(key=lambda label: -scores.get(label, 0))
+    screen = partial(_judge_screened, context, planted, best)
+    judged |= _by_label(context, {it: partial(screen, ours[it]) for it in later}, "Fitting")
     return {label: judged.get(label) or [first[label]] for label in {**ours, **given}}
 
 
@@ -105,9 +117,30 @@ def planted_samples(recording: Recording, methods: Sequence[Chosen]) -> int:
     return int(min(n_times, max(_PLANTED_SAMPLES, _PLANTED_SAMPLES_PER_WEIGHT * rank**2)))
 
 
-def _judge_method(
-    context: IcaContext, chosen: Chosen, fitted: Values, unseen_bound: float | None
+def _judge_screened(
+    context: IcaContext, planted: Mapping[str, Values], best: float, chosen: Chosen
 ) -> list[Values]:
+    """Leave out what cannot change the recommendation, given the `best` planted score.
+
+    A group's rule may shortlist a method that trails on one recording, and then needs its MIR.
+    """
+    own, floor, config = planted.get(chosen.label, {}), planted.get(SPHERING, {}), context.config
+    trails = own.get("planted", best) < best - planting.MARGIN
+    dropped = trails and own["rounds"] < floor.get("rounds", 0)
+    hopeless = dropped and own["planted"] <= floor["planted"]
+    if hopeless and context.alone and not (config.export or config.remove):
+        return [own | {"status": "ok", "message": "Screened: fitted to planted data only."}]
+    if "status" in (fitted := _fit(context, chosen, 0)):
+        return [fitted]
+    if trails and (context.alone or fitted["stochastic"]):
+        fitted["message"] = "Screened: one seed" + ", and no held-out fit" * context.alone + "."
+        less = {"repeats": 1, "held_out": config.held_out and not context.alone}
+        context = replace(context, config=config.model_copy(update=less))
+    first, *others = _judge_method(context, chosen, fitted)
+    return [first | own, *others]
+
+
+def _judge_method(context: IcaContext, chosen: Chosen, fitted: Values) -> list[Values]:
     fits, stochastic = [fitted], fitted["stochastic"]
     if not stochastic and not chosen.method.built_in:
         # It may have a generator that we cannot see, so only a second fit tells.
@@ -124,16 +157,12 @@ def _judge_method(
         whole |= context(_what(chosen, "seeds"), scoring.agreement, **arguments)
     elif stochastic is not None and not stochastic:
         whole["seed_agreement"] = 1.0
-    if unseen_bound is not None and len(fitted["matrix"]) == len(context.recording.data):
+    if context.holds_out and len(fitted["matrix"]) == len(context.recording.data):
         held_out = _fit(context, chosen, "held out")
         if "matrix" in held_out:
-            held_out = context(
-                _what(chosen, "held out, scores"),
-                scoring.score_held_out,
-                matrix=held_out["matrix"],
-                recording=context.recording,
-                unseen_bound=unseen_bound,
-            )
+            what, bound = _what(chosen, "held out, scores"), context.unseen_bound
+            arguments = {"matrix": held_out["matrix"], "recording": context.recording}
+            held_out = context(what, scoring.score_held_out, unseen_bound=bound, **arguments)
         whole |= _from("Held-out fit", held_out)
     return repeats
 

@@ -1,7 +1,8 @@
 """The steps of `eegbench rank-ica`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.experiments.rank_ica import scoring
-from eegbench.experiments.rank_ica.config import SPHERING, RankConfig, line_up
+from eegbench.experiments.rank_ica.config import SPHERING, RankConfig, line_up, screened
 from eegbench.experiments.rank_ica.datasets import sources_of
 from eegbench.experiments.rank_ica.exports import Row, export, write_cleanings
 from eegbench.experiments.rank_ica.judging import IcaContext, judge, planted_samples
 from eegbench.experiments.rank_ica.ranking import write_ranking
 from eegbench.experiments.rank_ica.results import Fits, Writer, criteria
 from eegbench.experiments.rank_ica.verdict import ENOUGH_SAMPLES_PER_WEIGHT, write_verdict
+from eegbench.experiments.rank_ica.waiting import warn_if_long
 
 _LARGE_FILE_BYTES = 2**28
 _MEMORY_PER_FILE_BYTE = 10
@@ -37,6 +39,8 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
     names = list(sources)
     # Of several recordings of a lab, one that is refused costs only itself. Any other is fatal.
     tolerant = config.origin == "recorded" and len(names) > 1
+    alone = config.origin == "recorded" and not tolerant
+    loaded = count()
     refusals: dict[int, InputError] = {}
     cleanings: list[list[Row]] = [[] for _ in names]
 
@@ -49,7 +53,10 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
             refusals[number] = InputError(str(error))  # Its traceback would hold on to the data.
             provenance.failures.append(Failure(names[number], "error", str(error)))
             return
-        context = IcaContext(run, config, dataset, provenance)
+        context = IcaContext(run, config, dataset, provenance, screened(config, facts), alone)
+        if config.recordings and next(loaded) == 0:
+            sizes = [1 if config.minutes else max(it.file_bytes, 1) for it in sources.values()]
+            warn_if_long(context, methods, sum(sizes) / sizes[number])
         fits = _rank(context, methods, writer)
         if config.export or config.remove:
             for label in exported:
@@ -97,7 +104,7 @@ def _rank(context: IcaContext, methods: Sequence[Chosen], writer: Writer) -> Fit
     context = context.with_recording(
         **{key: base[key] for key in base if key in vars(context.recording)}
     )
-    fits = judge(context, methods, base.get("unseen_bound"))
+    fits = judge(replace(context, unseen_bound=base.get("unseen_bound")), methods)
     compared = [
         {key: first[key] for key in ("matrix", "maps", "residual_variance") if key in first}
         for first, *_ in fits.values()

@@ -8,6 +8,8 @@ import pytest
 from scipy.io import loadmat
 from scipy.signal import welch
 
+from tests.experiments.rank_ica.files import saved
+
 QUICK = {"rounds": 0, "repeats": 1, "held_out": False}
 pytestmark = pytest.mark.filterwarnings("ignore:The provided", "ignore:Not setting pos")
 
@@ -97,3 +99,21 @@ def test_exports_keep_the_events_fields_and_no_path_and_can_be_labelled(rank, tu
     ica = mne.preprocessing.read_ica(f"{stem}_scalp_ica.fif")
     labels = label_components(read(f"{stem}.set").crop(tmax=30), ica, "iclabel")["labels"]
     assert (len(labels), labels[ica.exclude[0]]) == (32, "eye blink")
+
+
+def test_joined_runs_are_each_cleaned_of_their_own_blinks(rank, tutorial, tmp_path):
+    whole = read(tutorial)
+    runs = [whole.copy().crop(0, 70), whole.copy().crop(120, 220)]
+    for number, raw in enumerate(runs, start=1):
+        saved(raw, tmp_path / "in" / f"sub-1_task-a_run-{number}_eeg.fif")
+    results = rank(tmp_path / "in", methods=["infomax"], remove="eye")
+    assert results.tables["recordings"]["samples"].tolist() == [sum(map(len, runs))]
+    rows = results.tables["cleaning"].itertuples()
+    for number, (raw, row) in enumerate(zip(runs, rows, strict=True), start=1):
+        assert row.recording == f"sub-1_task-a_run-{number}_eeg"
+        cleaned = read(results.folder / f"export/{row.recording}_infomax_clean_raw.fif")
+        assert (cleaned.first_samp, len(cleaned)) == (raw.first_samp, len(raw))
+        assert cleaned.annotations.onset == pytest.approx(raw.annotations.onset, abs=1e-3)
+        before, after = (it.filter(1, 10, verbose="error").get_data() for it in (raw, cleaned))
+        assert np.abs(after[0]).max() < 0.4 * np.abs(before[0]).max()
+        assert np.corrcoef(before[-1], after[-1])[0, 1] > 0.99

@@ -127,3 +127,43 @@ def test_sphering_in_disguise_is_not_recommended(rank, plugin):
     )
     assert recommended(results) is None
     assert "better than sphering" in results.headline
+
+
+def test_screening_keeps_the_verdict_and_says_what_it_left_out(rank, tmp_path, monkeypatch):
+    few = ("fastica", "picard", "sobi", "sobiro", "fobi", "pca", "sphering")
+    monkeypatch.setattr("eegbench.experiments.rank_ica.config.DEFAULT_METHODS", few)
+    path = saved(subject_raw(kind="rhythms"), tmp_path / "data" / "a_raw.fif")
+
+    def run(methods=few, **settings):
+        results = rank(path, methods=methods, **settings)
+        return results, results.tables["scores"].set_index(["method", "repeat"])
+
+    (full, all_scores), (screened, scores) = run(screen=False), run()
+    assert screened.headline == full.headline
+    columns = ["method", "planted", "planted_error", "standing"]
+    assert screened.tables["leaderboard"][columns].equals(full.tables["leaderboard"][columns])
+    spared = scores["message"].str.startswith("Screened", na=False)
+    assert scores.loc[spared, "held_out_mir_bits_per_second"].isna().all()
+    kept = scores[~spared].drop(columns="message")
+    pd.testing.assert_frame_equal(kept, all_scores.loc[kept.index, kept.columns], check_dtype=False)
+    assert len(scores.loc["fastica"]) == 1 < len(all_scores.loc["fastica"])
+    hopeless = scores.index[scores["components"].isna()].unique("method")
+    assert len(hopeless) > 0
+    assert screened.tables["dipolarity"].set_index("method").loc[hopeless].isna().all(axis=None)
+    assert "screen=false" in screened.page.table.caption
+    assert "screen=false" not in full.page.table.caption
+
+    assert run(few[::-1])[1]["message"].isna().all()
+    assert run(export=True)[1]["components"].notna().all()
+
+
+def test_a_long_wait_is_announced_once(rank, tmp_path, monkeypatch, caplog):
+    for seed in (0, 1):
+        saved(subject_raw(seed), tmp_path / "data" / f"{seed}_raw.fif")
+    settings = {"methods": ["fobi"], "rounds": 0, "repeats": 1, "held_out": False}
+    rank(tmp_path / "data", **settings)
+    assert "will take" not in caplog.text
+    six_minutes = {"fobi": 360e9 / (18**2 * 7000)}
+    monkeypatch.setattr("eegbench.experiments.rank_ica.waiting._FIT_SECONDS", six_minutes)
+    rank(tmp_path / "data", **settings)
+    assert caplog.text.count("will take about 12 minutes") == 1
