@@ -63,6 +63,8 @@ def power_figure(facts: Facts, power: pd.DataFrame) -> Figure:
     ):
         if span:
             axes.axvspan(*span, color=colour, alpha=0.2, linewidth=0)
+    spectrum.yaxis.set_major_formatter("{x:g}")
+    spectrum.tick_params(which="minor", labelleft=False)
     spectrum.set(xlabel="Frequency (Hz)", ylabel=f"{channel} (µV²/Hz)", xmargin=0)
     course.set(xlabel="Time (s)", ylabel=f"{channel}, in the band (µV²)", xmargin=0, ylim=(0, None))
     figure.legend(loc="outside upper left", ncols=4)
