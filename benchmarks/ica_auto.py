@@ -36,6 +36,7 @@ _REAL_RIVALS = ("infomax", "picard", "amica", "sobi", "sons")
 _KINDS = ("mixed", "rhythms", "spikes")
 # The sizes of the judges' record, in its proportions. No constant was set on this seed.
 _SIZES, _SEED = [(24, 12_000)] * 5 + [(32, 22_000)] * 3, 31_415
+_PASSES = 10
 _USED_FOR_CONSTANTS = ("S001R02", "S001R04", "Subject00_1", "Subject01_1")
 
 
@@ -94,18 +95,18 @@ def mains() -> Iterator[Row]:
 
 
 def cost() -> Iterator[Row]:
-    """MNE has the defaults of its `ICA`, and is handed white data."""
+    """MNE is handed white data and stopped early, so each ratio is a lower bound."""
     data = simulate_subject(np.random.default_rng(_SEED), 71, 250_000).data
     short, long = Recording(data[:, :62_500].copy(), 250.0), Recording(data, 250.0)
     _fit(OURS, short)  # Compiles the kernels.
     white = np.ascontiguousarray((principal_whitening(data) @ data).T)
-    peer = partial(mne.preprocessing.infomax, white, extended=True, max_iter=500, verbose=False)
-    theirs, (_, passes) = cpu_seconds(partial(peer, rng=0, return_n_iter=True))
+    peer = partial(mne.preprocessing.infomax, white, extended=True, max_iter=_PASSES, verbose=False)
+    theirs = cpu_seconds(partial(peer, rng=0))[0]
     # At 125 Hz no samples are averaged.
     for recording in (long, Recording(data, 125.0)):
         ours = cpu_seconds(partial(_fit, OURS, recording))[0]
         what = f"71 × 250,000 at {recording.sfreq:g} Hz"
-        yield Row(what, ours, "MNE's extended Infomax", theirs, at_least=2, note=f"{passes} passes")
+        yield Row(what, ours, f"{_PASSES} passes of MNE's extended Infomax", theirs, at_least=2)
     few, many = _megabytes(short), _megabytes(long)
     yield Row("Peak memory", many, "a quarter of the samples", few, "MB", growth=True, at_most=4.2)
 
