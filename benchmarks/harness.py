@@ -65,7 +65,7 @@ def peak_bytes() -> int:
 
 
 def released_tree() -> Path:
-    """The last release from this clone's history, kept so that its kernels are compiled only once."""
+    """The last release, from this clone's history."""
     from eegbench.core.folders import user_folder
 
     if not (folder := user_folder() / f"eegbench-{RELEASED}").is_dir():
