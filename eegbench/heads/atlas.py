@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from eegbench.core.folders import package_file
+from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.heads.templates import fsaverage
 
@@ -44,6 +45,7 @@ _WORD = re.compile(
 )
 
 
+@memoised
 def region_names(points_mm: Array, *, cortex: bool = False) -> Array:
     """The region nearest each MNI position (n, 3), named as in MNE: `lateraloccipital-rh`.
 

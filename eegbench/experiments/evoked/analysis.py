@@ -213,7 +213,7 @@ def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Re
 
 def _average(trials: Trials) -> pd.DataFrame:
     average = trials.data.mean(axis=0)
-    columns = np.vstack([trials.times_s, average - average.mean(axis=0)])
+    columns = np.vstack([trials.times_s, (average - average.mean(axis=0)).round(6)])
     return pd.DataFrame(columns.T, columns=["time_s", *trials.cap.names])
 
 

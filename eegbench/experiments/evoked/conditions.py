@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import mne
 import numpy as np
 
 from eegbench.core.checksums import checksums
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError, refusing
 from eegbench.core.records import Array, Note
-from eegbench.electrodes.names import listed, parse_labels
+from eegbench.electrodes.names import listed, rows_of
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.pooling import aligned, pooled, repeats
 from eegbench.experiments.evoked.powers import (
@@ -258,22 +259,10 @@ def samples_of(times_s: Array, span_s: tuple[float, float] | None) -> Array:
 
 def read_covariance(path: Path, channels: tuple[str, ...]) -> Array:
     """An MNE covariance over `channels`, in µV²."""
-    import mne
-
-    try:
+    problem = f"noise_covariance: {path} cannot be read as an MNE covariance"
+    with refusing(problem, "Give a file from mne.write_cov."):
         stored = mne.read_cov(path, verbose="error")
-    except Exception as error:  # MNE's readers raise errors of many types on a wrong file.
-        raise InputError(
-            f"noise_covariance: {path} cannot be read as an MNE covariance ({error}). "
-            "Give a file from mne.write_cov."
-        ) from None
-    names = stored.ch_names
-    by_key = {label.key: row for row, label in enumerate(parse_labels(names))}
-    rows = []
-    for name, label in zip(channels, parse_labels(channels), strict=True):
-        if name not in names and label.key not in by_key:
-            raise unknown(f"channel of {path.name}", name, names)
-        rows.append(names.index(name) if name in names else by_key[label.key])
+    rows = rows_of(channels, stored.ch_names, f"channel of {path.name}")
     matrix = 1e12 * (np.diag(stored.data) if stored["diag"] else stored.data)[np.ix_(rows, rows)]
     if not (np.isfinite(matrix).all() and matrix.trace() > 0):
         raise InputError(f"noise_covariance: {path} is zero or NaN on these channels.")

@@ -82,13 +82,18 @@ def answer(
 
 
 def calibrated(place: Place, truth_mm: Array, found_mm: Array) -> Place:
-    """Widen a radius to the errors on its source, which in each case is the nearest one planted.
+    """Widen a radius, and lower the stability, to the errors on its source in planted cases.
 
-    Both arrays are (case, n, 3). A source that was merged with another or lost counts as well.
+    Both arrays are (case, n, 3). In each case its source is the nearest one planted, and it counts
+    even if it was merged with another or lost.
     """
     nearest = np.nanargmin(np.linalg.norm(truth_mm - place.position_mm, axis=2), axis=1)
     sources = truth_mm[np.arange(len(truth_mm)), nearest, None]
-    return place._replace(radius_mm=max(place.radius_mm, _radius(_misses(sources, found_mm))))
+    misses = _misses(sources, found_mm)
+    return place._replace(
+        radius_mm=max(place.radius_mm, _radius(misses)),
+        stability=np.minimum(place.stability, np.mean(misses <= SAME_PLACE_MM)),
+    )
 
 
 def mean_error_mm(peaks_mm: Array, truth_mm: Array) -> float:

@@ -10,43 +10,18 @@ from scipy.io import loadmat
 from eegbench.core.errors import InputError, refusing, unknown
 from eegbench.core.records import Array
 from eegbench.electrodes.caps import unit_vectors
+from eegbench.ica import PUBLISHED_FILES
 from eegbench.ica.measures.described import Described
 
 SUBJECTS = range(1, 15)
 N_CHANNELS = 71
 SCALP_CHANNELS = np.arange(2, N_CHANNELS)  # The first two are the eyes.
-FILE_NAMES = {
-    "infomax": "01_runica",
-    "extended-infomax": "02_runica",
-    "fastica": "03_fastica",
-    "jade": "08_jader",
-    "jade-opt": "09_jadeop",
-    "jade-td": "10_jade_td_p",
-    "shibbs": "11_MatlabshibbsR",
-    "tica": "12_tica",
-    "erica": "13_erica",
-    "amuse": "16_amuse",
-    "fobi": "17_fobi",
-    "evd": "18_evd",
-    "evd24": "19_evd24",
-    "sons": "20_sons",
-    "sobi": "21_sobi",
-    "sobiro": "23_acsobiro",
-    "pearson": "24_pearson_ica",
-    "eea": "25_eeA",
-    "icaml": "26_icaML",
-    "icams": "27_icaMS",
-    "promax": "42_promax",
-    "pca": "43_pca",
-    "sphering": "44_sphere",
-    "amica": "45_formica",
-}
 
 
 def published_file(folder: Path, subject: int, method: str) -> Path:
-    if method not in FILE_NAMES:
-        raise unknown("published decomposition", method, FILE_NAMES)
-    return folder / f"ica{subject}_72_{FILE_NAMES[method]}.mat"
+    if method not in PUBLISHED_FILES:
+        raise unknown("published decomposition", method, PUBLISHED_FILES)
+    return folder / f"ica{subject}_72_{PUBLISHED_FILES[method]}.mat"
 
 
 def described(subject: int, sphering: Array) -> Described:

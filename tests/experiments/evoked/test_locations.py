@@ -175,10 +175,10 @@ def test_the_default_methods_are_not_compared_and_an_own_head_gets_a_figure(
 
 def test_a_radius_grows_to_hold_a_source_that_is_often_merged():
     left, right, middle = [-40.0, 0, 0], [40.0, 0, 0], [0.0, 0, 0]
-    truth, place = np.array([[left, right]] * 20), Place(np.array(left), 12.0)
-    assert calibrated(place, truth, truth).radius_mm == 12
+    truth, place = np.array([[left, right]] * 20), Place(np.array(left), 12.0, 0.99)
+    assert calibrated(place, truth, truth)[1:3] == (12, 0.99)
     found = np.array([[left, right]] * 15 + [[middle, NONE]] * 5)
-    assert calibrated(place, truth, found).radius_mm == 40
+    assert calibrated(place, truth, found)[1:3] == (40, 0.75)
 
 
 def test_a_pop_leaves_the_tutorials_answer_and_its_average_agrees(invert, tutorial):
