@@ -37,7 +37,7 @@ def test_no_point_gets_a_name_of_the_other_side():
 
 @pytest.mark.parametrize(
     ("radius", "words"),
-    [(8, "right fusiform"), (30, "right temporal lobe"), (62, "right hemisphere"), (150, "")],
+    [(8, "right fusiform"), (30, "right temporal lobe"), (60, "right hemisphere"), (150, "")],
 )
 def test_a_wider_radius_supports_a_broader_name(radius, words):
     points = grey_matter_grid().points_mm

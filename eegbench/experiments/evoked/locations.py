@@ -92,7 +92,7 @@ def calibrated(place: Place, truth_mm: Array, found_mm: Array) -> Place:
     misses = _misses(sources, found_mm)
     return place._replace(
         radius_mm=max(place.radius_mm, _radius(misses)),
-        stability=np.minimum(place.stability, np.mean(misses <= SAME_PLACE_MM)),
+        stability=place.stability and min(place.stability, float(np.mean(misses <= SAME_PLACE_MM))),
     )
 
 
