@@ -50,30 +50,37 @@ def sphere_lead_field(
     if n_terms is None:
         eccentricity = np.clip(np.linalg.norm(points, axis=1).max(), 0.1, 0.99)
         n_terms = int(np.ceil(np.log(1e-14) / np.log(eccentricity)))
-    electrodes = np.ascontiguousarray(directions.T, dtype=float)
-    return _sum_series(series_coefficients(spheres, n_terms), electrodes, points)
+    radii = np.linalg.norm(points, axis=1)
+    units = points / np.maximum(radii, 1e-300)[:, None]
+    along_e, along_p = np.zeros((2, len(points), len(directions)))
+    work = np.empty((2, len(directions)))
+    coefficients = series_coefficients(spheres, n_terms)
+    _sum_series(coefficients, radii, units @ directions.T, along_e, along_p, *work)
+    field = np.multiply(along_e.T[..., None], directions[:, None], order="C")
+    field -= along_p.T[..., None] * units
+    return field
 
 
 @kernel(fastmath=True)
-def _sum_series(coefficients: Array, electrodes: Array, points: Array) -> Array:
+def _sum_series(
+    coefficients: Array,
+    radii: Array,
+    cosines: Array,
+    along_e: Array,
+    along_p: Array,
+    slope: Array,
+    previous: Array,
+) -> None:
     """Sum c_n |p|^(n-1) (P'_n e - P'_(n-1) p/|p|), the gradient of c_n |p|^n P_n(e·p/|p|)."""
-    n_electrodes = electrodes.shape[1]
-    field = np.empty((n_electrodes, len(points), 3))
-    cosine, slope, previous, along_e, along_p = np.empty((5, n_electrodes))
-    for p in range(len(points)):
-        radius = np.sqrt(points[p, 0] ** 2 + points[p, 1] ** 2 + points[p, 2] ** 2)
-        unit = points[p] / max(radius, 1e-300)
-        cosine[:] = unit[0] * electrodes[0] + unit[1] * electrodes[1] + unit[2] * electrodes[2]
-        slope[:], previous[:], along_e[:], along_p[:] = 1.0, 0.0, 0.0, 0.0
+    for p in range(len(radii)):
+        for e in range(len(slope)):
+            slope[e], previous[e] = 1.0, 0.0
         power = 1.0
         for n in range(1, len(coefficients) + 1):
             weight, rise, fall = coefficients[n - 1] * power, (2 * n + 1) / n, (n + 1) / n
-            for e in range(n_electrodes):
-                along_e[e] += weight * slope[e]
-                along_p[e] += weight * previous[e]
-                slope[e], previous[e] = rise * cosine[e] * slope[e] - fall * previous[e], slope[e]
-            power *= radius
-        for e in range(n_electrodes):
-            for axis in range(3):
-                field[e, p, axis] = along_e[e] * electrodes[axis, e] - along_p[e] * unit[axis]
-    return field
+            for e in range(len(slope)):
+                now, before = slope[e], previous[e]
+                along_e[p, e] += weight * now
+                along_p[p, e] += weight * before
+                slope[e], previous[e] = rise * cosines[p, e] * now - fall * before, now
+            power *= radii[p]

@@ -10,7 +10,9 @@ from eegbench.inverse.solvers.solution import Approximation
 
 # Every so many lambdas are approximated before those between them.
 _STRIDE = 3
-# The final df is a whole number that scatters around the approximate one, with variance `spread`.
+# An eigenvalue of the Jacobian that is above this is taken to end at 1.
+_SURE = 0.98
+# The df of a lambda between two others may fall short of theirs by this much.
 _DEVIATIONS, _DF_SLACK = 3.0, 0.5
 # An approximation's RSS may be too high by this part, and by that part of the root of its error.
 _RSS_SLACK, _RSS_PER_ERROR = 0.01, 0.3
@@ -43,7 +45,7 @@ def gcv_bounds(
         approximation = next(under_way[index])
         seen[index], settled[index] = True, not approximation.error
         rss[index], df[index] = _least(approximation)
-        floors[index] = _least_df_nearby(approximation, n_sensors)
+        floors[index] = _least_df_nearby(approximation.shares.sum(), n_sensors)
         known, unseen = np.flatnonzero(seen), np.flatnonzero(~seen)
         place = np.searchsorted(known, unseen)
         larger, smaller = known[place - 1], known[place]
@@ -53,15 +55,13 @@ def gcv_bounds(
 
 
 def _least(approximation: Approximation) -> tuple[float, float]:
-    if not approximation.error:
-        return approximation.rss, approximation.df
-    rss = approximation.rss * (1 - _RSS_SLACK - _RSS_PER_ERROR * approximation.error**0.5)
-    return rss, max(
-        np.ceil(approximation.df - _DF_SLACK - _DEVIATIONS * approximation.spread**0.5), 0
-    )
+    shares, error = approximation.shares, approximation.error
+    if not error:
+        return approximation.rss, round(shares.sum())
+    rss = approximation.rss * max(1 - _RSS_SLACK - _RSS_PER_ERROR * error**0.5, 0)
+    return rss, int(np.sum(shares > _SURE))
 
 
-def _least_df_nearby(approximation: Approximation, n_sensors: int) -> float:
+def _least_df_nearby(df: float, n_sensors: int) -> float:
     """From one lambda to the next, df scatters about as a count of successes in n trials."""
-    variance = max(approximation.df * (1 - approximation.df / n_sensors), 1)
-    return max(approximation.df - _DF_SLACK - _DEVIATIONS * variance**0.5, 0)
+    return max(df - _DF_SLACK - _DEVIATIONS * max(df * (1 - df / n_sensors), 1) ** 0.5, 0)

@@ -81,7 +81,7 @@ class ActiveSet:
             self._sizes,
             self._count,
             self.residual,
-            np.empty((2, len(data) + 1)),
+            *np.empty((2, len(data) + 1)),
             self._watched,
             self._n_watched,
             self._cosines,
@@ -89,7 +89,7 @@ class ActiveSet:
         )
 
 
-@kernel(fastmath={"reassoc", "contract"}, inline="always")
+@kernel(fastmath={"reassoc", "contract"})
 def _dot(left: Array, i: int, right: Array) -> float:
     total = 0.0
     for s in range(left.shape[1]):
@@ -110,7 +110,7 @@ def _glance(
     for i in range(len(cosines)):
         cosines[i] = 0
     for s in range(0, n, 3):
-        t, r = min(s + 1, n - 1), min(s + 2, n - 1)
+        t, r = s + (s + 1 < n), s + 2 if s + 2 < n else n - 1
         a, b = np.float32(u[s] / length), np.float32((t > s) * u[t] / length)
         c = np.float32((r > t) * u[r] / length)
         for i in range(len(cosines)):
@@ -180,7 +180,8 @@ def _pivot(
     sizes: Array,
     count: int,
     u: Array,
-    work: Array,
+    rotated: Array,
+    move: Array,
     watched: Array,
     n_watched: Any,
     cosines: Array,
@@ -193,7 +194,6 @@ def _pivot(
     Returns the count, the overshoot and the number of atoms watched.
     """
     n = len(data)
-    rotated, move = work[0], work[1]
     overshoot, dependent = np.inf, False
     for pivots in range(_PIVOTS_PER_SENSOR * n):
         # An atom in the span of the others replaces one of them, and the fit stays as it is.

@@ -4,7 +4,6 @@ Here every row that touches the working set keeps its whole penalty. That gives 
 whole model, and so no gap, but RSS and df are right as soon as the set holds the solution.
 """
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import log
@@ -20,11 +19,14 @@ from eegbench.inverse.solvers.solution import Approximation
 
 # The set is checked at each of these errors. It must hold `_RINGS` of neighbours around the
 # coefficients above this part of the largest; fainter ones are still lost in the barrier's dust.
-_CHECKS = {2e-2: 1e-2, 1e-4: 2e-5}
+_CHECKS = {5e-2: 1e-2, 1e-4: 2e-5}
 _RINGS = 2
 # Under less pressure than this, a coefficient is dust however large it is.
 _DUST = 0.6
-_OVERSIZED, _SIMILAR, _SETS_KEPT = 2.0, 1.3, 4
+# A start's expected gap is at least this. It grows with the share of the set that was missing, and
+# with the square of the change in the residual, over the objective.
+_LEAST_GAP, _GAP_PER_MISSING, _GAP_PER_MOVE = 3e-4, 10.0, 3.0
+_LONGEST_TANGENT = 2.1
 _SETTLED = 1e-8
 _NEARLY_ALL = 0.85
 # The df of an approximation this near to the number of sensors says nothing against any lambda.
@@ -40,28 +42,23 @@ class _Visit:
     point: Iterate
     dx: Array
     du: Array
-    restriction: Restriction
-    faintest: float
+    error: float
     df: float | None = None
-
-    def moved(self, ratio: float) -> Iterate:
-        return replace(self.point, u=self.point.u + (ratio - 1) * self.du)
 
 
 class ApproximatePath:
-    """For one column of data. Several lambdas may be under way at once."""
+    """For one column of data. Several lambdas may be under way at once, on one set that grows."""
+
+    _restriction: Restriction
 
     def __init__(self, form: Formulation, data: Array, screen: Screen) -> None:
         self._form, self._data, self._screen = form, data, screen
         self._visits: dict[float, _Visit] = {}
-        self._made: deque[Restriction] = deque(maxlen=_SETS_KEPT)
+        self._working: Array = np.zeros(len(form.atoms), dtype=bool)
 
     def start(self, penalties: Sequence[Penalty]) -> tuple[Iterate, Array]:
-        """The nearest point that was reached, moved to these weights, and its working set."""
-        weight = penalties[0].weight
-        nearest = self._by_distance(weight)[0]
-        visit = self._visits[nearest]
-        return visit.moved(weight / nearest), visit.restriction.working
+        """The nearest point that was reached, moved to these weights, and the working set."""
+        return self._nearest(penalties[0].weight)[0], self._working
 
     def approximations(self, penalties: Sequence[Penalty]) -> Iterator[Approximation]:
         """Ever closer approximations. The last has no error."""
@@ -70,36 +67,45 @@ class ApproximatePath:
             yield straight
             return
         if self._visits:
-            nearest = self._by_distance(weight)[0]
-            visit = self._visits[nearest]
-            point, faintest = visit.moved(weight / nearest), visit.faintest
-            if (ratio := weight / nearest) > 2:  # The tangent does not reach this far.
-                point = replace(point, u=ratio * visit.point.u)
+            point, gap = self._nearest(weight)
         else:
-            point, faintest = screen.first_point(self._data, penalties), 1.0
-        point = replace(point, duals=screen.relieved(point.u, point.duals, penalties))
-        core = self._core(point, faintest)
-        least = np.zeros(len(core), dtype=bool)
+            point, gap = screen.first_point(self._data, penalties), 1.0
+            point = replace(point, duals=screen.relieved(point.u, point.duals, penalties))
+            self._grow(self._core(point, 1.0), penalties)
         while True:
-            made = self._restricted(core, least, penalties)
-            method = InteriorPoint(made, self._data, penalties, point, point.duals)
+            made = self._restriction
+            method = InteriorPoint(made, self._data, penalties, point, point.duals, gap)
             for check, faintest in _CHECKS.items():
                 yield from self._steps(method, check, shown=check < max(_CHECKS))
-                point = self._relieved(method.point(), point, made, penalties)
-                core = self._core(point, faintest, limit=1.0)
-                if (screen.widened(core, _RINGS) & ~made.working).any():
-                    core, least = self._core(point, faintest), made.working
+                reached = method.point()
+                # The duals of rows that reach outside the set have drifted: take the earlier ones.
+                duals = list(map(np.where, made.inner_rows, reached.duals, point.duals))
+                relieved = replace(reached, duals=screen.relieved(reached.u, duals, penalties))
+                duals = list(map(np.where, made.inner_rows, reached.duals, relieved.duals))
+                point = replace(reached, duals=duals)
+                needed = screen.widened(self._core(relieved, faintest, limit=1.0), _RINGS)
+                if missing := np.sum(needed & ~made.working) / len(made.columns):
+                    self._grow(self._core(relieved, faintest), penalties)
+                    gap = max(method.error + _GAP_PER_MISSING * missing, _LEAST_GAP)
                     break
-                self._visits[weight] = _Visit(point, *method.tangent(), made, faintest)
-                if check == max(_CHECKS):
+                self._visits[weight] = _Visit(point, *method.tangent(), method.error)
+                if method.error > min(_CHECKS):  # Only then will a step renew the system.
                     yield from self._shown(method)
             else:
                 yield from self._steps(method, _SETTLED, shown=True)
                 df = method.degrees_of_freedom()
-                last = method.point()
-                self._visits[weight] = _Visit(last, *method.tangent(), made, faintest, df)
-                yield Approximation(method.rss, df)
+                self._visits[weight] = _Visit(method.point(), *method.tangent(), 0.0, df)
+                yield replace(method.approximation(), error=0.0)
                 return
+
+    def _nearest(self, weight: float) -> tuple[Iterate, float]:
+        """The nearest point that was reached, moved to this weight, and the gap to expect of it."""
+        nearest = self._by_distance(weight)[0]
+        visit, ratio = self._visits[nearest], weight / nearest
+        u = visit.point.u
+        u = ratio * u if ratio > _LONGEST_TANGENT else u + (ratio - 1) * visit.du
+        move = log(ratio) ** 2 * (u @ u) / abs(2 * u @ self._data)
+        return replace(visit.point, u=u), max(visit.error + _GAP_PER_MOVE * move, _LEAST_GAP)
 
     def _by_distance(self, weight: float) -> list[float]:
         """The weights visited, nearest first. Rounding must not choose between two neighbours."""
@@ -119,7 +125,8 @@ class ApproximatePath:
         for p, H, z in zip(penalties, self._form.full_operators, visit.point.duals, strict=True):
             entries = H @ x
             total, paired = total + p.total(entries), paired + p.weight * (entries @ z)
-        return Approximation(float(u @ u), n_sensors) if paired >= (1 - _STRAIGHT) * total else None
+        holds = paired >= (1 - _STRAIGHT) * total
+        return Approximation(float(u @ u), np.ones(n_sensors)) if holds else None
 
     def _steps(self, method: InteriorPoint, error: float, shown: bool) -> Iterator[Approximation]:
         for reached in method.steps(error):
@@ -129,15 +136,8 @@ class ApproximatePath:
 
     def _shown(self, method: InteriorPoint) -> Iterator[Approximation]:
         approximation = method.approximation()
-        if approximation.df < len(self._data) - _SATURATED:
+        if approximation.shares.sum() < len(self._data) - _SATURATED:
             yield approximation
-
-    def _relieved(
-        self, point: Iterate, before: Iterate, made: Restriction, penalties: Sequence[Penalty]
-    ) -> Iterate:
-        """The duals of rows that reach outside the set have drifted: take those of `before`."""
-        duals = list(map(np.where, made.inner_rows, point.duals, before.duals))
-        return replace(point, duals=self._screen.relieved(point.u, duals, penalties))
 
     def _core(self, point: Iterate, faintest: float, limit: float = 0.0) -> Array:
         """The coefficients that are not faint, and those that are pressed beyond `limit`."""
@@ -146,19 +146,10 @@ class ApproximatePath:
         pressed = self._screen.pressed(point.duals, known)
         return known | (pressed & (pressure > limit))
 
-    def _restricted(self, core: Array, least: Array, penalties: Sequence[Penalty]) -> Restriction:
-        """A set that holds `least`, and the core with a ring to spare; an old one if it will do."""
+    def _grow(self, core: Array, penalties: Sequence[Penalty]) -> None:
+        """Take in the core with a ring to spare, unless the set has grown enough meanwhile."""
         needed = self._screen.widened(core, _RINGS)
-        needed, working = needed | least, self._screen.widened(needed) | least
-        working |= working.mean() > _NEARLY_ALL
-        fitting = [made for made in self._made if made.working[needed].all()]
-        made = min(fitting, key=lambda made: len(made.columns), default=None)
-        if made is None or len(made.columns) > _OVERSIZED * working.sum():
-            # A set that takes in a similar one serves both their lambdas, and those between.
-            unions = [working | old.working for old in self._made]
-            similar = [union for union in unions if union.sum() <= _SIMILAR * working.sum()]
-            made = Restriction(
-                self._form, max(similar, key=np.sum, default=working), penalties, hold=False
-            )
-            self._made.append(made)
-        return made
+        if (needed & ~self._working).any():
+            working = self._working | self._screen.widened(needed)
+            self._working = working | (working.mean() > _NEARLY_ALL)
+            self._restriction = Restriction(self._form, self._working, penalties, hold=False)

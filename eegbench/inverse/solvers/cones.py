@@ -12,6 +12,9 @@ from eegbench.inverse.solvers.normal_equations import radial_blocks
 
 Steps = Array  # The primal and the dual step.
 
+# In a warm start, an entry this many times the mean is taken to be surely not zero.
+_LARGE = 3.0
+
 
 class Square:
     """w |b|², which needs no cone: z = 2 w b."""
@@ -19,7 +22,7 @@ class Square:
     count, caution = 0, 1.0
 
     def __init__(self, penalty: Penalty, b: Array, z: Array, centre: float) -> None:
-        self._theta = np.full(len(b), 2 * penalty.weight)
+        self.penalty, self._theta = penalty, np.full(len(b), 2 * penalty.weight)
         self.z = self._theta * b
 
     def complementarity(self, steps: Steps | None = None) -> float:
@@ -53,11 +56,18 @@ class Absolute:
     _ds: Array
 
     def __init__(self, penalty: Penalty, b: Array, z: Array, centre: float) -> None:
-        """Start from b and a strictly feasible z, adding about `centre` to each product."""
-        self.count = 2 * len(b)
-        self.z = z
-        self._slacks = penalty.weight - self._SIGNS * z
-        self._parts = np.maximum(self._SIGNS * b, 0) + centre / self._slacks.min(axis=0)
+        """Start with every product at `centre`, near b and z. The steps make up what is missed.
+
+        An entry keeps its dual unless it is far larger than the mean, when its slack shrinks.
+        """
+        self.count, self.penalty = 2 * len(b), penalty
+        rate = (_LARGE * np.abs(b).mean() + centre / penalty.weight) / penalty.weight
+        lead = np.maximum(b * np.sign(z), 0) - rate * (penalty.weight - np.abs(z))
+        slack = (np.sqrt(lead**2 + 4 * rate * centre) - lead) / (2 * rate)
+        self.z = np.sign(z) * np.maximum(penalty.weight - slack, 0)
+        self._slacks = penalty.weight - self._SIGNS * self.z
+        self._parts = centre / self._slacks
+        self._missed = b - self._parts[0] + self._parts[1]
 
     def complementarity(self, steps: Steps | None = None) -> float:
         if steps is None:
@@ -76,7 +86,17 @@ class Absolute:
         self._pull = -self._parts
         if target is not None:
             self._pull += (target - self._dp * self._ds) / self._slacks
-        self._offset = self._theta * (self._pull[1] - self._pull[0])
+        return self._pulled()
+
+    def recentre(self, steps: Steps, target: float) -> Array:
+        """The offset that also brings the products after `steps` to within tenfold of `target`."""
+        products = (self._parts + steps[0] * self._dp) * (self._slacks + steps[1] * self._ds)
+        change = np.maximum(products.clip(target / 10, 10 * target) - products, -10 * target)
+        self._pull = self._pull + change / self._slacks
+        return self._pulled()
+
+    def _pulled(self) -> Array:
+        self._offset = self._theta * (self._pull[1] - self._pull[0] + self._missed)
         return self._offset
 
     def follow(self, db: Array) -> Array:
@@ -92,6 +112,7 @@ class Absolute:
     def advance(self, steps: Steps) -> None:
         self.z = self.z + steps[1] * self._dz
         self._parts += steps[0] * self._dp
+        self._missed *= 1 - steps[0]
         self._slacks += steps[1] * self._ds
 
 
@@ -105,7 +126,7 @@ class Norm:
     caution = 0.95
 
     def __init__(self, penalty: Penalty, b: Array, z: Array, centre: float) -> None:
-        size, self._weight = penalty.size, penalty.weight
+        size, self.penalty = penalty.size, penalty
         self.count = len(b) // size
         heights = group_norms(b, size) + centre / (penalty.weight - group_norms(z, size))
         self._s = np.vstack([heights, b.reshape(-1, size).T])
@@ -135,8 +156,9 @@ class Norm:
     def hessian(self) -> Array:
         """That of the penalty itself: w / |b| across an active group, nothing along it."""
         length, directions = _polar(self._y[1:])
-        across = self._weight / self._s[0]
-        return radial_blocks(across, across * (1 - (length / self._weight) ** 2), directions.T)
+        across = self.penalty.weight / self._s[0]
+        along = across * (1 - (length / self.penalty.weight) ** 2)
+        return radial_blocks(across, along, directions.T)
 
     def offset(self, target: float | None) -> Array:
         self._pull = -self._s

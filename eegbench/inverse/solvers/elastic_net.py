@@ -6,10 +6,9 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from eegbench.core.records import Array
-from eegbench.engine.kernels import kernel
 from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_norms
-from eegbench.inverse.solvers.shrinkage import line_search, scan, shrunk
+from eegbench.inverse.solvers.shrinkage import line_search, shrink
 from eegbench.inverse.solvers.solution import LONGEST_STRIDE, Solution, lower_bound, strides
 
 _MOST_STEPS = 2000
@@ -81,11 +80,10 @@ class ElasticNet:
             whole = len(places) == gain.shape[1]
             some = gain if whole else self.form.atoms.take(places, axis=0).T
             u, residual, b, correlations = self._newton(some, places, u, threshold, ridge, gap)
-            correlations = correlations if whole else u @ gain
-            self._watched, missed = scan(
-                correlations, size, threshold, _WATCHED * threshold, watched
-            )
-            if not missed:
+            norms = group_norms(correlations if whole else u @ gain, size)
+            self._watched = np.flatnonzero(norms > _WATCHED * threshold)
+            beyond = norms > threshold
+            if whole or np.count_nonzero(beyond) == np.count_nonzero(beyond[watched]):
                 break
             watched = np.flatnonzero(np.bincount(np.concatenate([watched, self._watched])))
         self._history = [*self._history[-1:], (threshold, u)]
@@ -96,8 +94,9 @@ class ElasticNet:
     ) -> tuple[Array, Array, Array, Array]:
         """The best u for some columns of the gain, with its residual, b and A'u."""
         data, size, correlations = self._data, self._curvature.size, u @ gain
+        b = np.empty(len(places))
         for remaining in range(_MOST_STEPS, -1, -1):
-            b, penalty = shrunk(correlations, size, threshold, ridge)
+            penalty = shrink(correlations, size, threshold, ridge, b)
             residual = data - gain @ b
             descent = residual - u
             if descent @ descent <= gap * (u @ u + penalty) or not remaining:
@@ -123,7 +122,7 @@ class _Curvature:
     def __init__(self, atoms: Array, size: int) -> None:
         self.size, self._atoms = size, atoms
         self._sum = np.zeros((atoms.shape[1],) * 2)
-        self._members, self._changes = np.empty(0, np.int64), 0
+        self._active, self._changes = np.zeros(len(atoms), dtype=bool), 0
 
     def __call__(self, places: Array, b: Array, shrunk_by: float) -> Array:
         if self.size == 1:
@@ -139,32 +138,14 @@ class _Curvature:
 
     def _of_entries(self, places: Array, b: Array) -> Array:
         """It depends only on which are active, and few come or go in a step."""
-        self._members, entered, left = _turnover(self._members, places, b)
-        self._changes += len(entered) + len(left)
-        if self._changes >= len(self._members):  # Afresh, before rounding errors build up.
-            self._sum[:], self._changes, entered, left = 0, 0, self._members, left[:0]
-        for changed, combine in ((entered, np.add), (left, np.subtract)):
-            if len(changed):
-                A = self._atoms.take(changed, axis=0)
-                combine(self._sum, A.T @ A, out=self._sum)
+        before, self._active = self._active, np.zeros(len(self._atoms), dtype=bool)
+        self._active[places if len(b) < len(before) else ...] = b != 0
+        changed = (self._active != before).nonzero()[0]
+        self._changes += len(changed)
+        if self._changes >= np.count_nonzero(self._active):  # Afresh, before rounding builds up.
+            A = self._atoms.compress(self._active, axis=0)
+            self._sum, self._changes = A.T @ A, 0
+        elif len(changed):
+            A = self._atoms.take(changed, axis=0)
+            self._sum += A.T * np.where(before[changed], -1.0, 1.0) @ A
         return self._sum
-
-
-@kernel()
-def _turnover(before: Array, places: Array, b: Array) -> tuple[Array, Array, Array]:
-    """The places where b is not zero, those new among them, and those gone. All are sorted."""
-    now, entered, left = np.empty_like(places), np.empty_like(places), np.empty_like(before)
-    n_now = n_entered = n_left = old = 0
-    for index in range(len(places)):
-        if b[index] != 0:
-            while old < len(before) and before[old] < places[index]:
-                left[n_left] = before[old]
-                n_left, old = n_left + 1, old + 1
-            if old < len(before) and before[old] == places[index]:
-                old += 1
-            else:
-                entered[n_entered] = places[index]
-                n_entered += 1
-            now[n_now] = places[index]
-            n_now += 1
-    return now[:n_now], entered[:n_entered], np.concatenate((left[:n_left], before[old:]))

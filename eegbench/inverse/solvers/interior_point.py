@@ -1,6 +1,7 @@
 """A primal-dual interior-point method for convex terms, on a subset of the coefficients."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,16 @@ import numpy as np
 from eegbench.core.records import Array
 from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_max, group_norms
-from eegbench.inverse.solvers.cones import Cone, Steps, cone_for
+from eegbench.inverse.solvers.cones import Absolute, Cone, Steps, cone_for
 from eegbench.inverse.solvers.normal_equations import NormalEquations
 from eegbench.inverse.solvers.solution import Approximation
 
 _MOST_STEPS = 100
-# A warm start is drawn this far into the interior: duals shrink, and products rise.
-_WARM_DUAL = 0.97
-_WARM_GAP = 0.03
-_REFINE_BELOW = 1e-5
+# A warm start is drawn into the interior by its expected gap, but its duals shrink no further.
+_MOST_SHRINKAGE = 0.1
+_REFINE_BELOW = 1e-6
+# A step shorter than this gets up to so many of Gondzio's (1996) centrality corrections.
+_SHORT, _CORRECTIONS = 0.7, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,10 @@ class Restriction:
 
 
 class InteriorPoint:
-    """Mehrotra's predictor and corrector, from near `start`. `held` gives the fixed duals."""
+    """Mehrotra's predictor and corrector, from near `start`.
+
+    held: the fixed duals. gap: about the relative gap that `start` has in this model.
+    """
 
     def __init__(
         self,
@@ -69,6 +74,7 @@ class InteriorPoint:
         penalties: Sequence[Penalty],
         start: Iterate,
         held: Sequence[Array],
+        gap: float,
     ) -> None:
         self._restriction, self._data, self._penalties = restriction, data, penalties
         self._system = system = restriction.system
@@ -82,28 +88,25 @@ class InteriorPoint:
         entries = system.H @ self._x
         # The penalty at the optimum is near 2 u'(v - u), whatever the start's own value.
         scale = max(abs(2 * self._u @ (data - self._u)), self._u @ self._u)
-        centre = (_WARM_GAP if self._x.any() else 1.0) * scale / (2 * len(entries))
+        gap = min(gap, 1.0) if self._x.any() else 1.0
+        centre = gap * scale / (2 * len(entries))
         self._cones: list[tuple[Cone, slice]] = []
         for p, rows, z, free in zip(
             penalties, system.rows, start.duals, restriction.free_rows, strict=True
         ):
             if free.any():
                 excess = np.repeat(np.maximum(group_norms(z[free], p.size), 1), p.size)
-                inside = _WARM_DUAL * p.weight * z[free] / excess
+                inside = (1 - min(gap, _MOST_SHRINKAGE)) * p.weight * z[free] / excess
                 self._cones.append((cone_for(p)(p, entries[rows], inside, centre), rows))
-        self._error = self._measure()
-
-    @property
-    def rss(self) -> float:
-        return float(self._u @ self._u)
+        self.error = self._measure()
 
     def steps(self, gap: float) -> Iterator[float]:
         """Step until the restricted model's relative gap is about `gap`, yielding each new one."""
-        while (self._error > gap or not self._steps) and self._steps < _MOST_STEPS:
-            self._step(refine=self._error < _REFINE_BELOW)
+        while (self.error > gap or not self._steps) and self._steps < _MOST_STEPS:
+            self._step(refine=self.error < _REFINE_BELOW)
             self._steps += 1
-            self._error = self._measure()
-            yield self._error
+            self.error = self._measure()
+            yield self.error
 
     def point(self) -> Iterate:
         restriction = self._restriction
@@ -118,13 +121,12 @@ class InteriorPoint:
 
     def approximation(self) -> Approximation:
         """From the system of the last step."""
-        df, spread = self._system.degrees_of_freedom()
-        return Approximation(self.rss, df, max(spread, 0), self._error)
+        return Approximation(float(self._u @ self._u), self._system.fitted_shares(), self.error)
 
     def degrees_of_freedom(self) -> float:
         """The barrier stands in for the Hessian: it tends to infinity on entries that are zero."""
         self._system.update([cone.hessian() for cone, _ in self._cones])
-        df = self._system.degrees_of_freedom()[0]
+        df = float(self._system.fitted_shares().sum())
         return round(df) if self._polyhedral else df
 
     def tangent(self) -> tuple[Array, Array]:
@@ -141,24 +143,37 @@ class InteriorPoint:
         self._unmet = system.atoms @ (2 * self._u) - system.Ht @ self._z - self._linear
         residual = self._data - self._x @ system.atoms
         self._misfit = residual - self._u
-        self._products = sum(cone.complementarity() for cone, _ in self._cones)
-        entries = system.H @ self._x
-        terms = zip(self._penalties, system.rows, strict=True)
-        objective = residual @ residual + sum(p.total(entries[rows]) for p, rows in terms)
+        products = [cone.complementarity() for cone, _ in self._cones]
+        self._products, entries = sum(products), system.H @ self._x
+        values = [cone.penalty.total(entries[rows]) for cone, rows in self._cones]
+        # Until a cone's variables agree with its entries, the products understate its gap.
+        gaps = np.subtract(values, [cone.z @ entries[rows] for cone, rows in self._cones])
         infeasibility = self._misfit @ self._misfit + np.abs(self._unmet) @ np.abs(self._x)
-        return (self._products + infeasibility) / objective
+        objective = residual @ residual + sum(values)
+        return (np.maximum(products, gaps).sum() + infeasibility) / objective
 
     def _step(self, refine: bool) -> None:
         cones = [cone for cone, _ in self._cones]
         self._system.update([cone.linearise() for cone in cones])
-        self._direction(None, refine=False)
+        self._direction([cone.offset(None) for cone in cones], refine=False)
         steps = self._longest(1.0)
         left = sum(cone.complementarity(steps) for cone in cones) / self._products
         target = left**3 * self._products / sum(cone.count for cone in cones)
-        dx, du = self._direction(target, refine)
-        steps = self._longest(min(cone.caution for cone in cones))
+        dx, du = self._direction([cone.offset(target) for cone in cones], refine)
+        steps = self._longest(caution := min(cone.caution for cone in cones))
+        for _ in range(_CORRECTIONS * (self._polyhedral and not refine)):
+            if steps.min() > _SHORT:
+                break
+            before = [(copy(cone), rows) for cone, rows in self._cones]
+            aim = np.minimum(1.5 * steps + 0.2, 1)
+            offsets = [it.recentre(aim, target) for it in cones if isinstance(it, Absolute)]
+            corrected, longer = self._direction(offsets, refine), self._longest(caution)
+            if longer.sum() <= steps.sum():
+                self._cones = before
+                break
+            (dx, du), steps = corrected, longer
         self._x, self._u = self._x + steps[0] * dx, self._u + steps[1] * du
-        for cone in cones:
+        for cone, _ in self._cones:
             cone.advance(steps)
 
     def _longest(self, caution: float) -> Steps:
@@ -168,10 +183,9 @@ class InteriorPoint:
             approach[:] = approach.max()
         return caution / np.maximum(approach, caution)
 
-    def _direction(self, target: float | None, refine: bool) -> tuple[Array, Array]:
+    def _direction(self, offsets: list[Array], refine: bool) -> tuple[Array, Array]:
         system = self._system
-        offsets = np.concatenate([cone.offset(target) for cone, _ in self._cones])
-        dx, du = system.solve(self._unmet - system.Ht @ offsets, self._misfit)
+        dx, du = system.solve(self._unmet - system.Ht @ np.concatenate(offsets), self._misfit)
         dz = self._follow(dx)
         if refine:  # Near the optimum the system is so ill-conditioned that one solve falls short.
             unmet = self._unmet + system.atoms @ (2 * du) - system.Ht @ dz

@@ -82,10 +82,9 @@ class NormalEquations:
         u = dgetrs(*self._lu, b - (y / self._factor.pivots) @ self._half)[0]
         return self._factor.backward((y + self._half @ (2 * u)) / self._factor.pivots), u
 
-    def degrees_of_freedom(self) -> tuple[float, float]:
-        """The trace of the fit's Jacobian J, if Theta is the penalty's Hessian, and of J - J²."""
-        rest = dgetrs(*self._lu, np.eye(len(self._lu[1])))[0]
-        return float(len(rest) - np.trace(rest)), float(np.trace(rest) - np.vdot(rest, rest))
+    def fitted_shares(self) -> Array:
+        """The eigenvalues of the fit's Jacobian, if Theta is the penalty's Hessian."""
+        return 1 - np.linalg.eigvalsh(dgetrs(*self._lu, np.eye(len(self._lu[1])))[0])
 
 
 def radial_blocks(across: Array, along: Array, directions: Array) -> Array:

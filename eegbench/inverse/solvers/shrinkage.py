@@ -4,7 +4,7 @@ A group's excess is its norm less the threshold, if that is positive. Single ent
 their own, which the compiler can vectorise.
 """
 
-import numpy as np
+import math
 
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
@@ -13,53 +13,32 @@ _MOST_SEARCH_STEPS = 40
 _FLAT_ENOUGH = 0.01
 
 
-@kernel(fastmath=True)
-def _group_squares(entries: Array, size: int) -> Array:
-    if size == 1:
-        return entries**2
-    squares = np.zeros(len(entries) // size)
-    for group in range(len(squares)):
-        for index in range(group * size, (group + 1) * size):
-            squares[group] += entries[index] ** 2
-    return squares
-
-
 @kernel(fastmath=True, error_model="numpy")
-def shrunk(correlations: Array, size: int, threshold: float, ridge: float) -> tuple[Array, float]:
-    """b and its penalty."""
-    b, total, squares = np.empty_like(correlations), 0.0, 0.0
+def shrink(correlations: Array, size: int, threshold: float, ridge: float, b: Array) -> float:
+    """Write b, and return its penalty."""
+    total = squares = 0.0
     if size == 1:
         for index in range(len(b)):
-            excess = max(abs(correlations[index]) - threshold, 0.0)
-            b[index] = np.copysign(excess, correlations[index]) / ridge
-            total, squares = total + excess, squares + excess**2
+            excess = _excess(abs(correlations[index]), threshold)
+            b[index] = math.copysign(excess, correlations[index]) / ridge
+            total, squares = total + excess, squares + excess * excess
     else:
-        for group, square in enumerate(_group_squares(correlations, size)):
-            excess = max(np.sqrt(square) - threshold, 0.0)
-            for index in range(group * size, (group + 1) * size):
+        for first in range(0, len(b), size):
+            square = 0.0
+            for index in range(first, first + size):
+                square += correlations[index] * correlations[index]
+            excess = _excess(math.sqrt(square), threshold)
+            for index in range(first, first + size):
                 b[index] = correlations[index] * excess / ((excess + threshold) * ridge)
-            total, squares = total + excess, squares + excess**2
-    return b, (2 * threshold * total + squares) / ridge
+            total, squares = total + excess, squares + excess * excess
+    return (2 * threshold * total + squares) / ridge
 
 
-@kernel()
-def scan(
-    correlations: Array, size: int, threshold: float, limit: float, watched: Array
-) -> tuple[Array, int]:
-    """The groups beyond `limit`, and how many beyond the threshold are not among the `watched`."""
-    squares = _group_squares(correlations, size)
-    near, count, missed = np.empty(len(squares) + 1, np.int64), 0, 0
-    for group in range(len(squares)):
-        near[count] = group
-        count += squares[group] > limit**2
-    for group in near[:count]:
-        missed += squares[group] > threshold**2
-    for group in watched:
-        missed -= squares[group] > threshold**2
-    return near[:count].copy(), missed
+@kernel(fastmath=True)
+def _excess(norm: float, threshold: float) -> float:
+    return norm - threshold if norm > threshold else 0.0
 
 
-@kernel(fastmath=True, error_model="numpy")
 def line_search(
     start: Array,
     change: Array,
@@ -74,8 +53,8 @@ def line_search(
 
     start, change: the correlations and their change over a full step.
     """
-    linear, square = (offset * move).sum(), (move * move).sum()
-    enough = _FLAT_ENOUGH * (descent * move).sum()
+    linear, square = offset @ move, move @ move
+    enough = _FLAT_ENOUGH * (descent @ move)
     low, high, step = 0.0, 1.0, 1.0
     for _ in range(_MOST_SEARCH_STEPS):
         rise, bending = _slopes(start, change, step, size, threshold)
@@ -98,18 +77,18 @@ def _slopes(
     if size == 1:
         for index in range(len(start)):
             end = start[index] + step * change[index]
-            excess = max(abs(end) - threshold, 0.0)
-            rise += np.copysign(excess, end) * change[index]
-            bending += (excess > 0) * change[index] ** 2
+            excess = _excess(abs(end), threshold)
+            rise += math.copysign(excess, end) * change[index]
+            bending += (excess > 0) * change[index] * change[index]
         return rise, bending
     for first in range(0, len(start), size):
         square = along = length = 0.0
         for index in range(first, first + size):
             end = start[index] + step * change[index]
-            square, along = square + end**2, along + end * change[index]
-            length += change[index] ** 2
-        if square > threshold**2:
-            kept = 1 - threshold / np.sqrt(square)
+            square, along = square + end * end, along + end * change[index]
+            length += change[index] * change[index]
+        if square > threshold * threshold:
+            kept = 1 - threshold / math.sqrt(square)
             rise += kept * along
-            bending += kept * length + (1 - kept) * along**2 / square
+            bending += kept * length + (1 - kept) * along * along / square
     return rise, bending

@@ -57,17 +57,16 @@ class Solution:
         return cls(values, rss, penalty, df, gap, gap <= tolerance, support)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Approximation:
     """RSS and df on the way to a minimum, while a barrier still rounds off the penalty's corners.
 
-    spread: the trace of J - J² for the Jacobian J, which falls to zero as the corners sharpen.
+    shares: the eigenvalues of the fit's Jacobian. They sum to df, and each ends at 0 or 1.
     error: the relative gap that is left.
     """
 
     rss: float
-    df: float
-    spread: float = 0.0
+    shares: Array
     error: float = 0.0
 
 

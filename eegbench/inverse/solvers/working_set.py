@@ -26,6 +26,8 @@ _FAINT = 3e-6
 _CHECKS = (1e4, 1e2, 1.0)
 # A lambda further than this ratio from the last one solved starts cold.
 _NEAR = 0.4
+# The gap to expect of a start from another lambda or set, and of one that is known to be near.
+_WARM_GAP, _NEAR_GAP = 0.03, 1e-3
 _NEARLY_ALL = 0.7
 _SLACK_PRESSURE = 0.99
 _NO_DF = 1e-4
@@ -88,6 +90,7 @@ class WorkingSet:
     ) -> Solution:
         screen, held = self._screen, point.duals
         known = wanted = np.abs(point.x) > _FAINT * np.abs(point.x).max()
+        start_gap = _WARM_GAP if working is None else _NEAR_GAP
         if working is None:
             working = np.full(len(point.x), screen is None)
             if screen is not None and known.any():
@@ -104,14 +107,14 @@ class WorkingSet:
             if self._restriction is None or not np.array_equal(working, self._restriction.working):
                 self._restriction = Restriction(self.form, working, penalties)
             restriction = self._restriction
-            method = InteriorPoint(restriction, self._data, penalties, point, held)
+            method = InteriorPoint(restriction, self._data, penalties, point, held, start_gap)
             for check in _CHECKS:
                 gap = check * _tolerance(restriction) / 100
                 deque(method.steps(gap), maxlen=0)
                 point = self._completed(method.point(), penalties)
                 wanted = self._missing(restriction, point, penalties, gap)
                 if screen is not None and wanted.any():
-                    known, wanted = working, screen.widened(wanted)
+                    known, wanted, start_gap = working, screen.widened(wanted), _WARM_GAP
                     break
             else:
                 df = method.degrees_of_freedom()
