@@ -40,8 +40,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="eegbench")
 def main() -> None:
     """Which inverse method finds the source, and which ICA gives physiological components."""
-    # Searching the libraries' many objects for garbage, while they load and again at exit, would
-    # take a third of a cached run.
+    # The libraries' many objects are no garbage, so it is not sought while they load or at exit.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # A run keeps BLAS to one thread, also in the libraries that it loads later.

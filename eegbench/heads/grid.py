@@ -127,7 +127,7 @@ def unique_pairs(pairs: Array) -> Array:
     """Each pair of two different points once, the lower index first."""
     low, high = np.sort(pairs.reshape(-1, 2).astype(np.int64), axis=1).T
     size = high.max(initial=0) + 1
-    codes = np.sort((low * size + high)[low < high])  # `np.unique` takes ten times as long.
+    codes = np.sort((low * size + high)[low < high])  # `np.unique` is slower.
     return np.column_stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], size))
 
 

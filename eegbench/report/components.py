@@ -81,7 +81,7 @@ def _caption(title: str, sheet: Sheet) -> str:
 
 
 def _page(title: str, sheet: Sheet, first: int) -> Figure:
-    """All in one axes, with a collection for each kind of line: an axes each would take seconds."""
+    """All in one axes, with a collection for each kind of line: many axes are slow to draw."""
     count = len(sheet.spectra_db)
     rows, columns = np.divmod(np.arange(count), _COLUMNS)
     cells = np.column_stack([_CELL_WIDTH * columns, rows])

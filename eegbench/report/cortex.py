@@ -1,7 +1,7 @@
 """Source maps on the cortical surface, drawn into given axes. Colours are as in `brain`.
 
 A view is rasterised once, with a depth buffer, and each map then costs a look-up. Matplotlib's
-own three-dimensional axes take seconds to sort and draw the triangles of one.
+own three-dimensional axes are slow to sort and draw the triangles of one.
 """
 
 from dataclasses import dataclass

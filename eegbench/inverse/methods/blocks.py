@@ -118,7 +118,7 @@ def gram_roots(grams: Array, strongest: float | None = None) -> Array:
 
 
 def _inverse_roots_3(C: Array) -> tuple[Array, Array]:
-    """C^(-1/2) and det C of symmetric (n, 3, 3) of trace 1, ten times as fast as by `eigh`.
+    """C^(-1/2) and det C of symmetric (n, 3, 3) of trace 1, in closed form.
 
     Cardano's formula gives the largest eigenvalue, and with it the invariants of U = C^(1/2). The
     Cayley-Hamilton theorem then gives U and its inverse as polynomials in C (Franca, 1989).

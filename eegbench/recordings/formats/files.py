@@ -110,6 +110,6 @@ def files_of(path: Path) -> list[Path]:
 
 def listing(folder: Path) -> list[str]:
     try:
-        return sorted(os.listdir(folder))  # noqa: PTH208 (a path for each name is ten times slower)
+        return sorted(os.listdir(folder))  # noqa: PTH208 (a large folder needs only the names)
     except OSError:  # The reader says why.
         return []
