@@ -70,12 +70,16 @@ def rows(model, prefix, listed):
 
 def page():
     titles = SHARED | {it.part("config"): it.usage for it in EXPERIMENTS}
-    parts, listed = [INTRODUCTION], []
+    parts, listed, seen = [INTRODUCTION], [], set()
     for model, title in titles.items():
-        table = rows(model, "head." if model is HeadSettings else "", listed)
+        every = list(rows(model, "head." if model is HeadSettings else "", listed))
+        table = [row for row in every if row not in seen]
         heading = [f"## {title}", ""]
         if above := [titles[base] for base in listed if issubclass(model, base)]:
             heading += [f"Also the keys of: {'; '.join(above)}.", ""]
+        if repeated := [row.split()[1] for row in every if row in seen]:
+            heading += [f"As above: {', '.join(repeated)}.", ""]
+        seen.update(table)
         parts.append(
             "\n".join(
                 [*heading, "| Key | Flag | Default | Meaning |", "|---|---|---|---|", *table, ""]

@@ -15,6 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 import eegbench
+from eegbench.api.migration import migrated_config
 from eegbench.api.planning import plan
 from eegbench.cli.main import main
 from eegbench.core.tables import read_csv
@@ -74,6 +75,19 @@ def test_only_a_stored_config_keeps_the_first_versions_one_wrong_head(command, t
     old, new = (plan(command, [path], {}).config.mismatch for path in (stored, typed))
     assert (old.gain_error, old.heads) == (0, 1)
     assert (new.gain_error, new.heads) == (0.05, 5)
+
+
+def test_a_stored_config_of_the_last_release_takes_no_new_default(tmp_path):
+    def stored(run):
+        with tarfile.open(RELEASED / "0.2.0" / f"{run}.tar.xz") as packed:
+            packed.extract("./config.yaml", tmp_path, filter="data")
+        return tmp_path / "config.yaml"
+
+    assert plan("invert", [stored("invert")], {}).resolved["methods"][1]["refit"] is False
+    ranking = stored("rank-ica")
+    assert plan("rank-ica", [ranking], {}).config.session is None
+    ranking.write_text(ranking.read_text().replace("recordings: []", "recordings: [study]"))
+    assert migrated_config(ranking)["session"] == "file"
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,12 @@ def migrated_config(path: Path) -> dict[str, Any]:
     if "recording" in settings or "known_sources" in settings:
         # Up to version 0.2, `invert` stored this key and ignored it.
         settings.pop("remove_epoch_means", None)
+    # Up to version 0.2, a ranking joined no runs, and `enet-auto` did not refit.
+    if settings.get("recordings"):
+        settings.setdefault("session", "file")
+    for entry in settings.get("methods") or ():
+        if isinstance(entry, dict) and entry.get("name") == "enet-auto":
+            entry.setdefault("refit", False)
     return settings
 
 

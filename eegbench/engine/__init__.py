@@ -1,1 +1,1 @@
-"""Cached, isolated, parallel execution of cells. Knows no EEG."""
+"""Cached, isolated, parallel execution of steps. Knows no EEG."""
