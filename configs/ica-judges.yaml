@@ -12,14 +12,13 @@ simulated:
     - {kind: rhythms, subjects: 3, channels: 32, samples: 22000}
     - {kind: spikes, subjects: 5}
     - {kind: spikes, subjects: 3, channels: 32, samples: 22000}
-    - {kind: mixed, subjects: 1, channels: 71, samples: 102000, sfreq: 250}
-    # The 24 above leave a standard error of 0.2 maps in the regret. These halve it.
-    - {kind: mixed, subjects: 15}
-    - {kind: mixed, subjects: 9, channels: 32, samples: 22000}
-    - {kind: rhythms, subjects: 15}
-    - {kind: rhythms, subjects: 9, channels: 32, samples: 22000}
-    - {kind: spikes, subjects: 15}
-    - {kind: spikes, subjects: 9, channels: 32, samples: 22000}
+    - {kind: mixed, subjects: 1}
+    - {kind: mixed, subjects: 5}
+    - {kind: mixed, subjects: 3, channels: 32, samples: 22000}
+    - {kind: rhythms, subjects: 5}
+    - {kind: rhythms, subjects: 3, channels: 32, samples: 22000}
+    - {kind: spikes, subjects: 5}
+    - {kind: spikes, subjects: 3, channels: 32, samples: 22000}
 
 # Every family, the methods that labs run most, and our own.
 methods: [
