@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.harness import Row
+from eegbench.core.status import FAILED
 from tests.experiments.rank_ica.files import subject_raw
 
 _ONE_FIT = "--rounds 0 --repeats 1 --set held_out=false"
@@ -34,7 +35,7 @@ def measure(minutes: float = 1, flags: str = _ONE_FIT) -> Iterator[Row]:
     slowest = ", ".join(f"{it} {s:.0f} s" for it, s in board["seconds"].nlargest(5).items())
     yield Row(f"128 channels, {minutes:g} min", seconds, note=f"{flags}; {slowest}")
     yield Row("The largest process so far", peak, unit="GiB")
-    yield Row("Methods that failed", (board["standing"] == "incomplete").sum(), unit="", at_most=0)
+    yield Row("Methods that failed", board["status"].isin(FAILED).sum(), unit="", at_most=0)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ Values = dict[str, Any]
 _FEWEST_SAMPLES_PER_DIMENSION = 20
 # Planting takes no more of a recording than the larger of these, which bounds its cost.
 _PLANTED_SAMPLES, _PLANTED_SAMPLES_PER_WEIGHT = 2**18, 40
+# Their rotations' work grows with about the sixth power of the rank.
+_JADE, _MOST_JADE_DIMENSIONS = ("jade", "shibbs"), 100
 _COPIES_OF_THE_DATA = 3
 _BYTES_IN_COPIES = 2**30
 
@@ -86,9 +88,14 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
     """By label, the values of each repeat. What belongs to a whole entry is with the first."""
     given = context.dataset.given
     ours = {chosen.label: chosen for chosen in methods if chosen.label not in given}
-    later = [it for it in ours if it in context.screened]
-    fits = {it: partial(_fit, context, ours[it], 0) for it in ours if it not in later}
+    fits = {it: partial(_fit, context, ours[it], 0) for it in ours if it not in context.screened}
     first = _by_label(context, fits, "Fitting")
+    if (rank := len(context.recording.data)) > _MOST_JADE_DIMENSIONS:
+        why = f"At rank {rank}, each fit takes minutes. Name it with --method to run it."
+        first |= {
+            it: {"status": "skipped", "message": why} for it in _JADE if it in context.screened
+        }
+    later = [it for it in ours if it not in first]
     # The slowest go first, so that no worker is left with one of them at the end.
     working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])

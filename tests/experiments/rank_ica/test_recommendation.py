@@ -167,3 +167,13 @@ def test_a_long_wait_is_announced_once(rank, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("eegbench.experiments.rank_ica.waiting._FIT_SECONDS", six_minutes)
     rank(tmp_path / "data", **settings)
     assert caplog.text.count("will take about 12 minutes") == 1
+
+
+def test_jade_is_skipped_on_a_dense_cap_unless_it_is_named(rank, monkeypatch):
+    monkeypatch.setattr("eegbench.experiments.rank_ica.config.DEFAULT_METHODS", ("jade", "sobi"))
+    monkeypatch.setattr("eegbench.experiments.rank_ica.judging._MOST_JADE_DIMENSIONS", 7)
+    tiny = {"subjects": 1, "channels": 8, "samples": 1000}
+    for methods, status in ((["jade", "sobi"], "skipped"), (["jade"], "ok")):
+        results = rank(methods=methods, simulated=tiny, rounds=1)
+        assert results.tables["leaderboard"].set_index("method").loc["jade", "status"] == status
+        assert any("--method" in note.text for note in results.notes) == (status == "skipped")
