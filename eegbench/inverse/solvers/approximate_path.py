@@ -104,7 +104,7 @@ class ApproximatePath:
         visit, ratio = self._visits[nearest], weight / nearest
         u = visit.point.u
         u = ratio * u if ratio > _LONGEST_TANGENT else u + (ratio - 1) * visit.du
-        move = log(ratio) ** 2 * (u @ u) / abs(2 * u @ self._data)
+        move = float(log(ratio) ** 2 * (u @ u) / abs(2 * u @ self._data))
         return replace(visit.point, u=u), max(visit.error + _GAP_PER_MOVE * move, _LEAST_GAP)
 
     def _by_distance(self, weight: float) -> list[float]:
