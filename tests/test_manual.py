@@ -104,6 +104,7 @@ def test_a_researcher_can_follow_the_page_on_extending():
     dipole = rows_of("time/scores", "main-dipole")
     assert dipole["error_mm"].mean() < 20
     assert dipole["course_correlation"].min() > 0.9
+    assert rows_of("mne/scores", "mne-python")["error_mm"].mean() < 60
     learned = rows_of("rings/scores", "regression")
     assert set(learned["status"]) == {"ok"}
     assert learned["centre_gap_mm"].between(0, 80).all()

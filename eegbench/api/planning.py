@@ -76,6 +76,21 @@ INVERT_KNOWN = Experiment(
     "experiments.known.page:page",
     inverse_methods,
 )
+SIMULATE_SUITE = Experiment(
+    "simulate",
+    "`eegbench simulate --suite`",
+    "experiments.suite.config:SuiteCasesConfig",
+    "experiments.suite.run:write_cases",
+    "experiments.suite.page:cases_page",
+)
+INVERT_SUITE = Experiment(
+    "invert",
+    "`eegbench invert --suite`",
+    "experiments.suite.config:SuiteConfig",
+    "experiments.suite.run:run",
+    "experiments.suite.page:page",
+    inverse_methods,
+)
 RANK_ICA = Experiment(
     "rank-ica",
     "`eegbench rank-ica`",
@@ -85,7 +100,15 @@ RANK_ICA = Experiment(
     decompositions,
     "delorme2007",
 )
-EXPERIMENTS = (SIMULATE, INVERT_SIMULATED, INVERT_RECORDING, INVERT_KNOWN, RANK_ICA)
+EXPERIMENTS = (
+    SIMULATE,
+    INVERT_SIMULATED,
+    INVERT_RECORDING,
+    INVERT_KNOWN,
+    SIMULATE_SUITE,
+    INVERT_SUITE,
+    RANK_ICA,
+)
 
 
 @dataclass(frozen=True)
@@ -217,8 +240,10 @@ def _simulation_part(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _experiment(command: Command, settings: Mapping[str, Any]) -> Experiment:
+    keys = set(map(canonical_key, settings))
+    if "suite" in keys and command != "rank-ica":
+        return SIMULATE_SUITE if command == "simulate" else INVERT_SUITE
     if command == "invert":
-        keys = set(map(canonical_key, settings))
         if "known_sources" in keys:
             return INVERT_KNOWN
         return INVERT_RECORDING if "recording" in keys else INVERT_SIMULATED
@@ -230,7 +255,7 @@ def _refuse_foreign_keys(experiment: Experiment, keys: Iterable[str]) -> None:
     for typed in keys:
         if (key := canonical_key(typed)) in experiment.keys:
             continue
-        if homes := [it.usage for it in EXPERIMENTS if it is not SIMULATE and key in it.keys]:
+        if homes := [it.usage for it in EXPERIMENTS if it.registry is not None and key in it.keys]:
             raise InputError(
                 f"{key}: This is a key of {homes[0]}, not of {experiment.usage}. "
                 "Remove it, or change the command."

@@ -45,6 +45,7 @@ PAPERS = (
 )
 # Too long to run with the papers, so each has a page of its own.
 LONGER = (
+    StudyConfig("suite", "invert", "Every inverse method on the standard suite"),
     StudyConfig("inverse-today", "invert", "Today's inverse methods, equally tuned, on the cortex"),
     StudyConfig(
         "inverse-realistic", "invert", "Today's inverse methods, on simulated random sources"

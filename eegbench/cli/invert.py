@@ -21,6 +21,7 @@ class BandCommand(click.Command):
 @click.command(cls=BandCommand)
 @options.common
 @options.with_methods
+@options.suite
 @click.option("--rule", metavar="NAME", help="Choose lambda by gcv, l-curve or discrepancy.")
 @click.option(
     "--model-error", metavar="SHARE", help="The signal's power that the head need not explain."
@@ -61,7 +62,7 @@ def invert(**flags: Any) -> None:
     2008 paper's 20 sources are simulated.
 
     \b
-      eegbench invert --method enet
+      eegbench invert --suite standard --plugin mine.py --method mine
       eegbench invert rec.set --event square --latency 0.281
       eegbench invert study/ --contrast target standard --window 300ms 500ms
       eegbench invert rest.edf --band alpha

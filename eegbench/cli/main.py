@@ -52,6 +52,7 @@ def main() -> None:
 
 @main.command()
 @options.common
+@options.suite
 def simulate(**flags: Any) -> None:
     """Simulate sources and their scalp voltages.
 

@@ -42,6 +42,7 @@ assignments = click.option(
     metavar="KEY.PATH=VALUE",
     help="Set any config key. Repeatable.",
 )
+suite = click.option("--suite", metavar="NAME", help="Take the fixed cases of `standard`.")
 jobs = click.option("-j", "--jobs", metavar="N", help="Worker processes.  [default: all cores]")
 
 common = _all_of(

@@ -1,10 +1,13 @@
 """What a method receives and what it returns."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from mne import Covariance, Evoked, Forward
 
 Array = NDArray[Any]
 
@@ -120,6 +123,24 @@ class Problem:
 
     def __post_init__(self) -> None:
         _lock_arrays(self)
+
+    def to_mne(self) -> "tuple[Evoked, Forward, Covariance]":
+        """Return this problem as a solver written for MNE takes it.
+
+        Returns
+        -------
+        evoked : mne.Evoked
+            The voltages, with projectors for the reference and for any removed components.
+        forward : mne.Forward
+            On a discrete source space, and fixed if `n_orient` is 1. Its scale is such that a
+            solver's currents are the `sources` of an `Estimate`, with no change of unit.
+        covariance : mne.Covariance
+            The noise, with the allowance for the head's error. If `noise_variance` is None, its
+            scale is arbitrary.
+        """
+        from eegbench.core.mne_objects import mne_objects
+
+        return mne_objects(self)
 
 
 class Place(NamedTuple):

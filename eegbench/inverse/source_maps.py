@@ -1,7 +1,7 @@
 """Maps of source amplitude, estimated or true, and their peaks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
@@ -40,11 +40,14 @@ class SourceMap:
         The active points that no point within 20 mm exceeds, highest first.
     maximum_mm : ndarray, shape (3,)
         The highest peak.
+    places : ndarray, shape (n_places, 4)
+        The position and the radius of each of an estimate's `places`. Most methods give none.
     """
 
     positions_mm: Array
     amplitude: Array
     cell_mm3: float
+    places: Array = field(default_factory=lambda: np.empty((0, 4)), kw_only=True)
 
     @cached_property
     def highest(self) -> float:

@@ -148,8 +148,10 @@ def mark_point(axes: Axes, view: View, point_mm: Array, size: float = 6) -> None
 
 def ring(axes: Axes, places: Array, size: float = 6, alpha: float = 1) -> None:
     """Mark (n, 2) places so that they show on any colour."""
-    for colour, width in (("white", size / 3), (BLUE, size / 6)):
-        axes.plot(*places.T, "o", ms=size, mfc="none", color=colour, mew=width, alpha=alpha)
+    stroke = min(size / 6, 1.0)
+    for colour, width in (("white", 2 * stroke), (BLUE, stroke)):
+        lines = axes.plot(*places.T, "o", ms=size, mfc="none", color=colour, mew=width, alpha=alpha)
+        lines[0].set_clip_on(False)
 
 
 def mark_sides(axes: Axes, letters: str = "LR") -> None:

@@ -33,16 +33,18 @@ def test_the_defaults_are_what_validation_would_make_them(experiment):
     defaults = [field.default for field in experiment.part("config").model_fields.values()]
     each = [it for default in defaults for it in (default if type(default) is tuple else [default])]
     groups = [it for it in each if isinstance(it, Settings)]
-    assert groups
+    assert groups or "suite" in experiment.keys
     assert groups == [type(it)(**it.model_dump(exclude_unset=True)) for it in groups]
 
 
 @pytest.mark.parametrize("command", ["invert", "rank-ica"])
 def test_every_key_of_another_experiment_is_named_as_such_or_is_a_plural_away(command):
     own = plan(command, [], {}).experiment.keys
-    # The last two choose another experiment.
+    # The last three choose another experiment.
     for key in (
-        {key for it in EXPERIMENTS for key in it.keys} - own - {"recording", "known_sources"}
+        {key for it in EXPERIMENTS for key in it.keys}
+        - own
+        - {"recording", "known_sources", "suite"}
     ):
         near = {f"{key}s", key[:-1]} & own
         expected = f"Did you mean {min(near)!r}" if near else "This is a key of"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
 from matplotlib.patches import Patch, Rectangle
 
 from eegbench.comparison.criteria import Criterion
@@ -26,6 +28,7 @@ from eegbench.report.style import (
     MARKERS,
     ORANGE,
     PAGE_INCHES,
+    RED,
     new_figure,
 )
 
@@ -41,6 +44,8 @@ FACTORS = {
 
 _ROW_INCHES = 0.19
 _FAINT = 0.1
+# Wider than a source, so that a ring hides none of it.
+_RING_POINTS = 17
 
 
 def factor_title(factor: str) -> str:
@@ -180,32 +185,6 @@ def sweep_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criterio
     return figure
 
 
-def winners_figure(cases: pd.DataFrame, winners: Mapping[str, pd.Series]) -> Figure:
-    """Each case at its depth and extent, marked by its best method on each measure."""
-    figure = new_figure(height=3.3)
-    panels = figure.subplots(1, len(winners), sharey=True, squeeze=False)[0]
-    named = (
-        pd.concat(winners.values())
-        .value_counts()
-        .drop("tie", errors="ignore")
-        .index[: len(MARKERS)]
-    )
-    styles = dict(zip(named, zip(COLOURS, MARKERS, strict=False), strict=False))
-    keys = {}
-    for axes, (title, winner) in zip(panels, winners.items(), strict=True):
-        winner = winner.where(winner.isin(named), "another, or a tie")
-        for method, part in cases.groupby(winner):
-            colour, marker = styles.get(method, ("0.7", "."))
-            (keys[method],) = axes.plot(
-                part["depth_mm"], part["extent_mm"], marker, color=colour, markersize=3.5
-            )
-        axes.set(xlabel=FACTORS["depth_mm"], title=title)
-    panels[0].set_ylabel(FACTORS["extent_mm"])
-    order = sorted(keys, key=lambda method: [*named, method].index(method))
-    figure.legend([keys[m] for m in order], order, loc="outside lower center", ncols=4)
-    return figure
-
-
 def sources_figure(source: SourceMap, centres_mm: Array, on_template: bool) -> Figure:
     """One case's map in three views, with the centres of many."""
     figure = new_figure(height=2.4, layout=False)
@@ -218,40 +197,61 @@ def sources_figure(source: SourceMap, centres_mm: Array, on_template: bool) -> F
 
 
 def maps_figure(maps: Mapping[str, SourceMap], truth: SourceMap, on_template: bool) -> Figure:
-    """Each map from the side and from above, with rings at the true peaks."""
-    columns = min(4, len(maps))
-    rows = -(-len(maps) // columns)
-    figure = new_figure(height=rows * 0.66 * PAGE_INCHES / columns, layout=False)
-    for index, (title, source) in enumerate(maps.items()):
-        left, bottom = index % columns / columns, 1 - (index // columns + 1) / rows
-        figure.text(left + 0.5 / columns, bottom + 0.87 / rows, title, ha="center")
-        views: tuple[tuple[brain.View, float, float], ...] = (
-            ("sagittal", 0.02, 0.53),
-            ("axial", 0.56, 0.4),
-        )
-        for view, start, width in views:
-            axes = figure.add_axes((left + start / columns, bottom, width / columns, 0.85 / rows))
+    """Each map from the side and from above, with the true peaks ringed."""
+    figure, cells = _map_cells(list(maps), 0.62)
+    views: tuple[brain.View, ...] = ("sagittal", "axial")
+    for cell, source in zip(cells, maps.values(), strict=False):
+        panels = cell.subgridspec(1, 2, wspace=0.03, width_ratios=(0.57, 0.43))
+        for axes, view in zip(panels.subplots(squeeze=False).flat, views, strict=True):
             _draw_view(axes, source, view, on_template)
-            brain.mark_point(axes, view, truth.peaks_mm, size=7)
+            brain.mark_point(axes, view, truth.peaks_mm, size=_RING_POINTS)
     return figure
 
 
 def cortex_figure(maps: Mapping[str, SourceMap], truth: SourceMap) -> Figure:
-    """Each map on the outer and inner faces of both hemispheres, with rings at the true peaks."""
-    columns = min(4, len(maps))
-    rows = -(-len(maps) // columns)
-    figure = new_figure(height=rows * 0.76 * PAGE_INCHES / columns, layout=False)
+    """Each map on the outer and inner faces of both hemispheres, with the true peaks ringed."""
+    figure, cells = _map_cells(list(maps), 0.78)
     views: tuple[cortex.View, ...] = ("left", "right", "left medial", "right medial")
-    for index, (title, source) in enumerate(maps.items()):
-        left, bottom = index % columns / columns, 1 - (index // columns + 1) / rows
-        figure.text(left + 0.5 / columns, bottom + 0.89 / rows, title, ha="center")
-        for place, view in enumerate(views):
-            across, up = 0.04 + 0.47 * (place % 2), 0.45 - 0.42 * (place // 2)
-            box = (left + across / columns, bottom + up / rows, 0.45 / columns, 0.41 / rows)
-            axes = figure.add_axes(box)
-            cortex.draw_cortex(
-                axes, source.positions_mm, source.amplitude, view, marks_mm=truth.peaks_mm
-            )
+    draw = partial(cortex.draw_cortex, marks_mm=truth.peaks_mm, mark_size=_RING_POINTS)
+    for cell, source in zip(cells, maps.values(), strict=False):
+        panels = cell.subgridspec(2, 2, wspace=0.03, hspace=0.03).subplots(squeeze=False)
+        for axes, view in zip(panels.flat, views, strict=True):
+            draw(axes, source.positions_mm, source.amplitude, view)
+    return figure
+
+
+def _map_cells(titles: Sequence[str], aspect: float) -> tuple[Figure, list[SubplotSpec]]:
+    """A titled cell for each map, three to a row, above a colour bar."""
+    columns, rows, inches = min(3, len(titles)), -(-len(titles) // 3), PAGE_INCHES / 3
+    height = rows * aspect * inches + 0.6
+    figure = new_figure(columns * inches, height, layout=False)
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.6 / height, "top": 1 - 0.2 / height}
+    grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=0.18, **margins)
+    cells = [grid[index] for index in range(len(titles))]
+    for cell, title in zip(cells, titles, strict=True):
+        box = cell.get_position(figure)
+        figure.text((box.x0 + box.x1) / 2, box.y1, title, ha="center", va="bottom")
+    bar = figure.add_axes((0.35, 0.43 / height, 0.3, 0.07 / height))
+    label = "Amplitude over the map's maximum"
+    figure.colorbar(brain.colour_scale(), bar, orientation="horizontal", label=label)
+    return figure, cells
+
+
+def speed_figure(board: pd.DataFrame, measure: Criterion, marked: Collection[str]) -> Figure:
+    """Each method's mean against its time, with a line through those that no faster one beats."""
+    figure = new_figure(height=4.4)
+    axes, board = figure.subplots(), board.dropna(subset=["seconds", measure.name])
+    board = board.assign(seconds=board["seconds"].clip(lower=1e-4)).sort_values("seconds")
+    axes.step(board["seconds"], board[measure.name].cummin(), where="post", color="0.8")
+    for method, seconds, mean in board[["method", "seconds", measure.name]].itertuples(index=False):
+        colour = RED if method in marked else BLUE
+        axes.plot(seconds, mean, "o", color=colour)
+        axes.annotate(
+            method, (seconds, mean), (4, 0), textcoords="offset points", va="center", size=6.5
+        )
+    axes.set(xscale="log", xlabel="Processor time for a case, s", ylabel=measure.title)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_ylim(bottom=0)
     return figure
 
 

@@ -185,10 +185,12 @@ def fit_cases(
             | {name: np.nan if value is None else float(value) for name, value in numbers.items()}
             | {"status": "ok" if found.converged else "not-converged", "edge": found.edge}
             | {"seconds": fitted.seconds, "weights": found.weights}
+            | {"places": np.ravel([(*it.position_mm, it.radius_mm) for it in found.places])}
         )
-    width = max(len(row["weights"]) for row in rows)
-    for row in rows:
-        row["weights"] = [*row["weights"], *[np.nan] * (width - len(row["weights"]))]
+    for name in ("weights", "places"):
+        width = max(len(row[name]) for row in rows)
+        for row in rows:
+            row[name] = [*row[name], *[np.nan] * (width - len(row[name]))]
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 

@@ -15,6 +15,7 @@ from eegbench.core.records import Array
 from eegbench.core.registry import Measure, localisation_measures
 from eegbench.core.schema import spelled, validate
 from eegbench.core.seeds import derive_seed, generator
+from eegbench.engine.outcome import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.localise import fits
 from eegbench.experiments.localise.cases import simulate_cases
@@ -35,60 +36,40 @@ Grids = dict[str, dict[str, list[Any]]]
 class HeldOut:
     """Draws cases like the scored ones. Their seeds derive from names, so none is a run's own."""
 
-    def __init__(self, run: Run, config: InvertConfig, scored: Simulation) -> None:
-        self._run, self._config, self._scored = run, config, scored
-        self._examples: fits.Examples | None = None
+    def __init__(
+        self, run: Run, config: InvertConfig, scored: Simulation, first_draw: int = 0
+    ) -> None:
+        self._run, self._config, self._scored, self._first_draw = run, config, scored, first_draw
+        self._trainings: dict[MethodSetting, Outcome] = {}
 
-    def trained(self, entry: MethodSetting) -> MethodSetting:
-        """With what its method learns, if it is one that learns."""
-        chosen = entry.chosen
-        if not chosen.method.train or entry.training:
-            return entry
-        self._examples = self._examples or self._make_examples()
-        outcome = self._run(
-            f"training of {chosen.label}",
-            fits.train,
-            method=chosen.method,
-            parameters=fits.training_parameters(chosen.method, chosen.parameters),
-            examples=replace(self._examples, model_error=entry.model_error),
-            seed=derive_seed(self._config.seed, "training", "fit"),
-        )
-        return replace(entry, training=outcome)
+    def trained(self, entries: Sequence[MethodSetting]) -> list[MethodSetting]:
+        """Each with what its method learns, if it is one that learns."""
+        examples = None
+        for entry in entries:
+            if (chosen := entry.chosen).method.train and entry not in self._trainings:
+                examples = examples or self._make_examples()
+                self._trainings[entry] = self._run(
+                    f"training of {chosen.label}",
+                    fits.train,
+                    method=chosen.method,
+                    parameters=fits.training_parameters(chosen.method, chosen.parameters),
+                    examples=replace(examples, model_error=entry.model_error),
+                    seed=derive_seed(self._config.seed, "training", "fit"),
+                )
+        return [replace(entry, training=self._trainings.get(entry)) for entry in entries]
 
-    def tuned(
-        self, entries: Sequence[MethodSetting], tuning: Tuning, grids: Grids, guide: Measure
-    ) -> tuple[list[MethodSetting], pd.DataFrame]:
-        """Each method at the best of its settings, and the table of all that were tried."""
-        tried = {
-            f"{entry.label}, setting {number}": (entry.label, number, self.trained(setting))
-            for entry in entries
-            if entry.label in grids
-            for number, setting in enumerate(_settings(entry, grids[entry.label], tuning))
-        }
-        cases = self._cases("tuning", tuning.cases)
-        # Where the guide does not apply, as to a standardised map, the error decides.
-        measures = list(dict.fromkeys([guide, localisation_measures["error_mm"]]))
-        scoring = Scoring(cases, measures, guide, self._config.seed, self._config.whitens(cases))
-        sheet = ScoreSheet(cases.cases, list(tried), [measure.name for measure in measures])
-        named = [setting.labelled(name) for name, (_, _, setting) in tried.items()]
+    def scores(
+        self, settings: Mapping[str, MethodSetting], count: int, measures: Sequence[Measure]
+    ) -> pd.DataFrame:
+        """Score each setting, under its name, on so many tuning cases."""
+        cases = self._cases("tuning", count)
+        whiten = self._config.whitens(cases)
+        scoring = Scoring(cases, measures, measures[0], self._config.seed, whiten)
+        sheet = ScoreSheet(cases.cases, list(settings), [measure.name for measure in measures])
+        named = list(map(MethodSetting.labelled, self.trained([*settings.values()]), settings))
         for entry, trial in all_trials(self._run, scoring, named, "Tuning"):
             sheet.add(entry.label, trial)
-
-        losses = mean_losses(sheet.scores(), criteria_of(measures))
-        rows = [
-            {"method": label, "setting": number, "model_error": setting.model_error}
-            | {"parameters": {key: setting.chosen.parameters[key] for key in grids[label]}}
-            for label, number, setting in tried.values()
-        ]
-        table = pd.DataFrame(rows, list(tried)).join(losses)
-        ranked = table.sort_values(["skipped", *(f"loss {m.name}" for m in measures), "setting"])
-        best = ranked.drop_duplicates("method").index
-        winners = {tried[name][0]: tried[name][2] for name in best}
-        edge = pd.concat([_edges(own) for _, own in table.groupby("method")])
-        listed = table["parameters"].map(_listed)
-        table = table.assign(parameters=listed, chosen=table.index.isin(best), edge=edge)
-        columns = [*rows[0], *(measure.name for measure in measures), "chosen", "edge"]
-        return [winners.get(entry.label, entry) for entry in entries], table[columns]
+        return sheet.scores()
 
     def _make_examples(self) -> fits.Examples:
         cases = self._cases("training", self._config.training_cases)
@@ -120,7 +101,43 @@ class HeldOut:
             derive_seed(config.seed, purpose),
             scored.head if config.simulation_file else None,
             held_out=True,
+            first_draw=self._first_draw,
         )
+
+
+def tuned(
+    held_out: Sequence[HeldOut],
+    entries: Sequence[MethodSetting],
+    tuning: Tuning,
+    grids: Grids,
+    guide: Measure,
+) -> tuple[list[MethodSetting], pd.DataFrame]:
+    """Each method at the best of its settings over all designs, and the table of those tried."""
+    tried = {
+        f"{entry.label}, setting {number}": (entry.label, number, setting)
+        for entry in entries
+        if entry.label in grids
+        for number, setting in enumerate(_settings(entry, grids[entry.label], tuning))
+    }
+    # Where the guide does not apply, as to a standardised map, the error decides.
+    measures = list(dict.fromkeys([guide, localisation_measures["error_mm"]]))
+    settings = {name: setting for name, (_, _, setting) in tried.items()}
+    scores = [each.scores(settings, tuning.cases, measures) for each in held_out]
+    losses = mean_losses(pd.concat(scores, ignore_index=True), criteria_of(measures))
+    rows = [
+        {"method": label, "setting": number, "model_error": setting.model_error}
+        | {"parameters": {key: setting.chosen.parameters[key] for key in grids[label]}}
+        for label, number, setting in tried.values()
+    ]
+    table = pd.DataFrame(rows, list(tried)).join(losses)
+    ranked = table.sort_values(["skipped", *(f"loss {m.name}" for m in measures), "setting"])
+    best = ranked.drop_duplicates("method").index
+    winners = {tried[name][0]: tried[name][2] for name in best}
+    edge = pd.concat([_edges(own) for _, own in table.groupby("method")])
+    listed = table["parameters"].map(_listed)
+    table = table.assign(parameters=listed, chosen=table.index.isin(best), edge=edge)
+    columns = [*rows[0], *(measure.name for measure in measures), "chosen", "edge"]
+    return [winners.get(entry.label, entry) for entry in entries], table[columns]
 
 
 def tuning_grids(entries: Sequence[MethodSetting], tuning: Tuning) -> Grids:

@@ -33,8 +33,13 @@ class ImportedEstimates:
         return values if values.shape[1] == 3 else values * self.directions[..., None]
 
 
-def read_estimates(label: str, path: Path, simulation: Simulation) -> ImportedEstimates:
-    """The file's array named `label` or `sources`, or else its one array that fits the cases."""
+def read_estimates(
+    label: str, path: Path, simulation: Simulation, scenario: str = ""
+) -> ImportedEstimates:
+    """The file's array named `label` or `sources`, or else its one array that fits the cases.
+
+    For a `scenario` of a suite, only the array of that name will do.
+    """
     n_cases, n_points = len(simulation), len(simulation.grid.points_mm)
     spaces = [(n_points, 3), (3 * n_points,), (n_points,)]
     times = [()] if simulation.times_s is None else [(), (len(simulation.times_s),)]
@@ -46,6 +51,7 @@ def read_estimates(label: str, path: Path, simulation: Simulation) -> ImportedEs
     }
     arrays = {k: v.squeeze() for k, v in read_arrays(path).items() if v.dtype.kind in "fiu"}
     named = [name for name in (label, label.replace("-", "_"), "sources") if name in arrays]
+    named = [scenario] if scenario else named
     fitting = {
         name: array if array.shape in layouts else array.T  # MATLAB puts the cases last.
         for name, array in arrays.items()
@@ -60,11 +66,11 @@ def read_estimates(label: str, path: Path, simulation: Simulation) -> ImportedEs
         over_time = (
             f", each with a last axis of {times[1][0]} samples or without" if times[1:] else ""
         )
-        found = "; ".join(f"`{name}` has {array.shape}" for name, array in list(arrays.items())[:5])
+        found = "; ".join(f"`{name}` has {array.shape}" for name, array in list(arrays.items())[:9])
         raise InputError(
-            f"{where} needs an array of real numbers, of shape (case, point, 3) = ({n_cases}, "
-            f"{n_points}, 3), or ({n_cases}, {3 * n_points}) or ({n_cases}, {n_points}){over_time}"
-            f"{'; ' if found else ''}{found}."
+            f"{where} needs an array {f'`{scenario}` ' * bool(scenario)}of real numbers, of shape "
+            f"(case, point, 3) = ({n_cases}, {n_points}, 3), or ({n_cases}, {3 * n_points}) or "
+            f"({n_cases}, {n_points}){over_time}{'; ' if found else ''}{found}."
         )
     (array,) = fitting.values()
     directions = np.array([[0.0, 0.0, 1.0]]) if simulation.normals is None else simulation.normals

@@ -8,7 +8,7 @@ import pandas as pd
 
 from eegbench.comparison.criteria import Criterion
 from eegbench.comparison.leaderboard import against
-from eegbench.comparison.standings import BEHIND, BEST, TIE, UNTESTED, too_few
+from eegbench.comparison.standings import BEST, TIE, UNTESTED, too_few
 from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
@@ -29,8 +29,13 @@ from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Picture, Section, Table, Text
 from eegbench.report.words import count, in_prose
 
+STRATA_CAPTION = (
+    "Means over the cases; darker is better. Where there are enough cases to test, the best of a "
+    "column is boxed, and those that a corrected paired test does not separate from it are bold. "
+    "Oracles, controls and methods that skipped cases do not compete."
+)
 _MOST_DRAWN = 40
-_MOST_MAPS = 23
+_MOST_MAPS = 5
 _INTERVALS = f"with 95% intervals where there are {FEWEST_FOR_INTERVAL} or more."
 _DIFFERENCES = ("with_crime", "without_crime", "difference", "low", "high")
 _HEADERS = {
@@ -65,29 +70,30 @@ def page(config: InvertConfig, folder: Path) -> Page:
     stored = read_results(folder)
     with open_simulation(folder / "simulation.h5") as simulation:
         # A paper's own sections show its maps.
-        example = [] if config.paper or not stored.shown else [*_example(stored, simulation)]
-    leaderboard = _leaderboard(stored)
+        drawn = example(folder, stored.cases, stored.ranking, simulation)
+        pictures = [] if config.paper or not stored.shown else [*drawn]
+    leaderboard = leaderboard_table(stored)
     blocks: dict[str, list[Block]] = {
         "Leaderboard": [leaderboard, *_ranking(stored)],
-        "Paired comparisons": [*_comparisons(stored)],
-        "Where each method wins": [*_wins_in_words(stored), *_wins(stored)],
+        "Paired comparisons": [*comparison_blocks(stored)],
+        "Where each method wins": [*_wins(stored)],
         "What the inverse crime is worth": [*_crime_cost(stored)],
-        "Tuning": [*_tuning(stored)],
-        "Further measures": [*_further(stored)],
-        "An example": [*example],
+        "Tuning": [*tuning_blocks(stored)],
+        "Further measures": [*further_measures(stored)],
+        "An example": [*pictures],
     }
     sections = [Section(title, content) for title, content in blocks.items() if content]
     kind = "known" if simulation.inverse_crime is None else "simulated"
     return Page(
         f"Inverse methods on {kind} sources",
-        f"{origin(simulation)}. {_verdict(stored)}",
+        f"{origin(simulation)}. {headline(stored)}",
         leaderboard,
         [*sections, _methods(stored, config, simulation)],
         caveats=[*_caveats(config)],
     )
 
 
-def _verdict(stored: InverseResults) -> str:
+def headline(stored: InverseResults) -> str:
     board = stored.board
     scored = board[board["cases"] > board["failed"]].set_index("method")
     lost = [
@@ -124,7 +130,7 @@ def _caveats(config: InvertConfig) -> Iterator[str]:
         )
 
 
-def _leaderboard(stored: InverseResults) -> Table:
+def leaderboard_table(stored: InverseResults) -> Table:
     chance = f"Chance: an error of {stored.chance_mm:.0f} mm"
     if not has_2008_cases(stored.cases) and "distance" not in stored.verdict.shown:
         beside: Sequence[str] = ("emd_mm", "auc_close", "auc_far", "dice")
@@ -143,7 +149,7 @@ def _leaderboard(stored: InverseResults) -> Table:
         )
     columns = ["method", *(measure.name for measure in stored.shown), *beside, "seconds"]
     columns += [name for name in ("failed", "skipped") if stored.board[name].any()]
-    return _table(stored, "leaderboard", stored.board.filter(dict.fromkeys(columns)), caption)
+    return score_table(stored, "leaderboard", stored.board.filter(dict.fromkeys(columns)), caption)
 
 
 def _ranking(stored: InverseResults) -> Iterator[Block]:
@@ -156,7 +162,8 @@ def _ranking(stored: InverseResults) -> Iterator[Block]:
         yield Picture("ranking", draw, f"Means over the cases, {_INTERVALS}")
 
 
-def _comparisons(stored: InverseResults) -> Iterator[Block]:
+def comparison_blocks(stored: InverseResults, entrants: Sequence[str] = ()) -> Iterator[Block]:
+    """Set each measure's leader against the rest, or else the `entrants` in the one that ranks."""
     if stored.tests.empty:
         return
     draws = stored.cases["draw"].nunique()
@@ -174,31 +181,16 @@ def _comparisons(stored: InverseResults) -> Iterator[Block]:
         yield Text(f"{text} alone. `sources: random` tests the whole brain.", "warning")
     columns = ["second", "difference", "low", "high", "wins", "ties", "losses", "p_holm", "verdict"]
     tested = [measure for measure in stored.shown if measure.name in set(stored.tests["measure"])]
+    tested = tested[:1] if entrants else tested
     for measure in tested:
-        for leader in stored.standing(measure.name, BEST)[:1]:
+        for leader in entrants or stored.standing(measure.name, BEST)[:1]:
             tests = against(stored.tests[stored.tests["measure"] == measure.name], leader)
             caption = f"{measure.title}: {leader} less each other method."
-            yield _table(stored, f"paired-{measure.name}", tests[columns], caption, measure)
+            name = f"paired-{leader if entrants else measure.name}"
+            yield score_table(stored, name, tests[columns], caption, measure)
     if tested and 2 < len(stored.board) <= _MOST_DRAWN:
         draw = partial(figures.verdict_figure, stored.tests, stored.ranking, tested)
         yield Picture("verdicts", draw, "Every pair of methods.")
-
-
-def _wins_in_words(stored: InverseResults) -> Iterator[Block]:
-    """A row for each method that has the best mean somewhere."""
-    if len(stored.board) == 1 or not stored.shown:
-        return
-    guide, rows = stored.shown[0], []
-    strata = read_table(stored.folder, "strata").query("standing == @BEST & measure == @guide.name")
-    for method in stored.ranking:
-        won = [name for name in stored.verdict.standings if method in stored.standing(name, BEST)]
-        overall = [stored.criteria[name].title.removesuffix(", mm") for name in won]
-        levels = strata[strata["method"] == method].groupby("factor", sort=False)["level"]
-        parts = [f"{figures.factor_title(factor)}: {in_prose(at)}" for factor, at in levels]
-        rows += [(method, "; ".join(overall), ". ".join(parts))] if overall or parts else []
-    columns = ["Method", "Best over all cases in", f"Best {guide.title.removesuffix(', mm')} at"]
-    caption = "By the best mean, which the tests may not separate from the next: see below."
-    yield Table("wins", pd.DataFrame(rows, columns=columns), caption)
 
 
 def _wins(stored: InverseResults) -> Iterator[Block]:
@@ -217,26 +209,8 @@ def _wins(stored: InverseResults) -> Iterator[Block]:
                 ),
                 f"Means over the cases, {_INTERVALS}",
             )
-        yield Picture(
-            f"wins-{measure.name}",
-            partial(figures.strata_figure, strata, stored.ranking, measure),
-            "Means over the cases; darker is better. Where there are enough cases to test, the "
-            "best of a column is boxed, and those that a corrected paired test does not separate "
-            "from it are bold. Oracles, controls and methods that skipped cases do not compete.",
-        )
-    rivals = {m: stored.standing(m.name, BEST, TIE, UNTESTED, BEHIND) for m in stored.shown}
-    rivals = {measure: methods for measure, methods in rivals.items() if methods[1:]}
-    if rivals and not swept and stored.cases["extent_mm"].nunique() > 1:
-        scores = read_table(stored.folder, "scores")
-        winners = {m.title: _winners(scores[scores["method"].isin(rivals[m])], m) for m in rivals}
-        draw = partial(figures.winners_figure, stored.cases, winners)
-        yield Picture("winners", draw, "The best blind method in each case.")
-
-
-def _winners(scores: pd.DataFrame, measure: Criterion) -> pd.Series:
-    table = scores.pivot(index="case", columns="method", values=measure.name).round(9)
-    best = table.eq(table.max(axis=1) if measure.higher_is_better else table.min(axis=1), axis=0)
-    return best.idxmax(axis=1).where(best.sum(axis=1) == 1, "tie")
+        draw = partial(figures.strata_figure, strata, stored.ranking, measure)
+        yield Picture(f"wins-{measure.name}", draw, STRATA_CAPTION)
 
 
 def _crime_cost(stored: InverseResults) -> Iterator[Block]:
@@ -257,10 +231,10 @@ def _crime_cost(stored: InverseResults) -> Iterator[Block]:
             cost["measure"] == measure.name, ["method", *_DIFFERENCES, "p_holm", "verdict"]
         ]
         caption = f"{measure.title}, on the paired cases; more in crime_cost.csv."
-        yield _table(stored, f"crime-{measure.name}", rows, caption, measure)
+        yield score_table(stored, f"crime-{measure.name}", rows, caption, measure)
 
 
-def _tuning(stored: InverseResults) -> Iterator[Block]:
+def tuning_blocks(stored: InverseResults) -> Iterator[Block]:
     if (stored.folder / "tuning.csv").is_file():
         tried = read_table(stored.folder, "tuning")
         chosen = tried[tried["chosen"]].drop(columns=["setting", "chosen"])
@@ -270,13 +244,13 @@ def _tuning(stored: InverseResults) -> Iterator[Block]:
         )
         if "edge" in chosen:
             caption += " Where the best lies at the edge of those tried, a better may lie beyond."
-        yield _table(stored, "tuning", chosen, caption)
+        yield score_table(stored, "tuning", chosen, caption)
 
 
-def _further(stored: InverseResults) -> Iterator[Block]:
-    others = [name for name in stored.criteria if name not in _leaderboard(stored).columns]
+def further_measures(stored: InverseResults) -> Iterator[Block]:
+    others = [name for name in stored.criteria if name not in leaderboard_table(stored).columns]
     board = stored.board[["method", *others]].dropna(axis=1, how="all")
-    yield _table(
+    yield score_table(
         stored,
         "further-measures",
         board.join(stored.board[["at_edge", "not_converged", "gap"]]),
@@ -286,19 +260,26 @@ def _further(stored: InverseResults) -> Iterator[Block]:
     )
 
 
-def _example(stored: InverseResults, simulation: Simulation) -> Iterator[Picture]:
-    """A case of median depth, among those with the commonest number of sources."""
-    cases = stored.cases[stored.cases["peaks"] == stored.cases["peaks"].mode().max()]
+def example(
+    folder: Path, cases: pd.DataFrame, ranking: Sequence[str], simulation: Simulation
+) -> Iterator[Picture]:
+    """A case of median depth, among those with the commonest number of sources.
+
+    It shows the best methods, and the one that was listed last, which is any plug-in's.
+    """
+    cases = cases[cases["peaks"] == cases["peaks"].mode().max()]
     case = int((cases["depth_mm"] - cases["depth_mm"].median()).abs().idxmin())
-    labels, grid = stored.ranking[:_MOST_MAPS], simulation.grid
-    with open_estimates(stored.folder) as estimates:
+    with open_estimates(folder) as estimates:
+        *others, last = estimates.labels
+        best = [label for label in ranking if label in others][: _MOST_MAPS - 1]
+        labels = [label for label in ranking if label in (*best, last)]
         found = {label: estimates.sources(label, case) for label in labels}
         first = {label: estimates.array(f"{label}/courses/0") for label in labels}
     sources = {"true sources": simulation.sources[case]} | found
     maps = {title: simulation.map_of(each) for title, each in sources.items() if each is not None}
     truth = simulation.truth(case)
     draw, kind = partial(figures.maps_figure, maps, truth, simulation.on_template), "projections"
-    if grid.surface and simulation.on_template:
+    if simulation.grid.surface and simulation.on_template:
         draw, kind = partial(figures.cortex_figure, maps, truth), "the inflated cortex"
     caption = f"Case {case}, of median depth, on {kind}. Each map is scaled to its own maximum."
     yield Picture("example", draw, f"{caption} Rings mark the true peaks.")
@@ -337,7 +318,7 @@ def _methods(stored: InverseResults, config: InvertConfig, simulation: Simulatio
     return methods_section(done, stored.methods, read_version(stored.folder), more=more)
 
 
-def _table(
+def score_table(
     stored: InverseResults,
     name: str,
     frame: pd.DataFrame,

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from eegbench.core.registry import Measure, inverse_methods, localisation_measur
 from eegbench.core.schema import spelled
 from eegbench.core.tables import write_csv
 from eegbench.engine.run import Run
-from eegbench.experiments.config import choose_methods, method_facts
+from eegbench.experiments.config import MethodChoice, choose_methods, method_facts
 from eegbench.experiments.estimates import create_estimates, open_estimates
 from eegbench.experiments.localise import simulate
 from eegbench.experiments.localise.cases import MOST_VALUES
@@ -28,7 +28,7 @@ from eegbench.experiments.localise.conclusions import (
 )
 from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR, InvertConfig
 from eegbench.experiments.localise.files import UNITS, open_simulation, was_edited
-from eegbench.experiments.localise.held_out import HeldOut, tuning_grids
+from eegbench.experiments.localise.held_out import HeldOut, tuned, tuning_grids
 from eegbench.experiments.localise.imported import ImportedEstimates, read_estimates
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.trials import MethodSetting, ScoreSheet, Scoring, all_trials
@@ -41,7 +41,7 @@ MOST_CANDIDATES = 1000
 # Those that the tables have beside the scores.
 _COLUMNS = {"method", "case", "region", "draw", "factor", "level", "n", "mean_rank", "standing"}
 _COLUMNS |= {"cases", "fits", "failed", "skipped", "not_converged", "all_zero", "at_edge"}
-_COLUMNS |= {"sources", "weights", "courses"}
+_COLUMNS |= {"sources", "weights", "courses", "places", "scenario"}
 _EDITED = (
     "The arrays were changed after the file was written, and are scored as they stand. The "
     "truth is `true_sources` if the file has them, and otherwise `sources`. The methods' noise "
@@ -51,7 +51,10 @@ _EDITED = (
 
 
 def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
-    entries, guide = _entries(config), _guide(config.measure)
+    if not config.methods and not config.estimates:
+        raise InputError("methods: List at least one. `eegbench methods` shows them.")
+    entries = method_settings(config.methods, config.estimates, config.rule)
+    guide = ranking_measure(config.measure)
     grids = tuning_grids(entries, config.tune) if config.tune else {}
     provenance, edited = _write_simulation(config, folder)
 
@@ -59,25 +62,19 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
         if edited:
             simulation.paired.clear()
         imported = [read_estimates(*given, simulation) for given in config.estimates.items()]
-        measures, model_error = _measures(simulation, guide), _model_error(config, simulation)
+        measures, model_error = measures_for(simulation, guide), _model_error(config, simulation)
         entries = [entry.at(model_error, {}) for entry in entries]
-        _check(entries, config, simulation)
+        check_entries(entries, config.training_cases, simulation)
 
         held_out = HeldOut(run, config, simulation)
         if config.tune and grids:
-            entries, tried = held_out.tuned(entries, config.tune, grids, guide)
+            entries, tried = tuned([held_out], entries, config.tune, grids, guide)
             write_csv(tried, folder / "tuning.csv")
-        everyone: list[MethodSetting | ImportedEstimates] = [
-            *map(held_out.trained, entries),
-            *imported,
-        ]
+        everyone: list[MethodSetting | ImportedEstimates] = [*held_out.trained(entries), *imported]
         whiten, keep = config.whitens(simulation), config.keep_courses
         scoring = Scoring(simulation, measures, guide, config.seed, whiten, keep)
-        sheet = ScoreSheet(
-            simulation.cases, [it.label for it in everyone], [m.name for m in measures]
-        )
-        _invert(run, scoring, everyone, sheet, folder)
-        simulate.write_cases(simulation, folder)
+        sheet = invert(run, scoring, everyone, folder, "Inverting and scoring")
+        write_csv(simulate.described(simulation), folder / "cases.csv")
         if simulation.grid.vertices is not None:
             _write_surfaces(simulation, config, folder)
 
@@ -88,21 +85,22 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
         write_csv(with_crime, folder / "crime_scores.csv")
     conclude(folder, criteria_of(measures), guide.name, provenance.methods, model_error)
     provenance.failures, skips = sheet.remarks()
-    provenance.notes += [*skips, *_remarks(read_table(folder, "leaderboard"), entries)]
+    provenance.notes += [*skips, *remarks(read_table(folder, "leaderboard"), entries)]
     return provenance
 
 
-def _entries(config: InvertConfig) -> list[MethodSetting]:
-    methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
-    if not methods and not config.estimates:
-        raise InputError("methods: List at least one. `eegbench methods` shows them.")
+def method_settings(
+    choices: Sequence[MethodChoice], estimates: Collection[str], rule: str | None = None
+) -> list[MethodSetting]:
+    """Validate the methods to run. `estimates` are the labels of those computed elsewhere."""
+    methods = choose_methods(choices, inverse_methods, {"rule": rule})
     for chosen in methods:
         if (count := math.prod(map(len, chosen.oracle.values()))) > MOST_CANDIDATES:
             raise InputError(
                 f"methods.{chosen.method.name}.oracle: These values make {count:,} fits of every "
                 f"case; the limit is {MOST_CANDIDATES:,}. List fewer."
             )
-        if chosen.label in config.estimates:
+        if chosen.label in estimates:
             raise InputError(
                 f"estimates: A method is called {chosen.label!r} too. Change the label."
             )
@@ -112,14 +110,12 @@ def _entries(config: InvertConfig) -> list[MethodSetting]:
                 "what that returns."
             )
     return [
-        MethodSetting(
-            chosen, method_facts(choice.model_dump(mode="json"), inverse_methods, config.rule)
-        )
-        for chosen, choice in zip(methods, config.methods, strict=True)
+        MethodSetting(chosen, method_facts(choice.model_dump(mode="json"), inverse_methods, rule))
+        for chosen, choice in zip(methods, choices, strict=True)
     ]
 
 
-def _guide(typed: str) -> Measure:
+def ranking_measure(typed: str) -> Measure:
     """The measure that ranks, once all are known to be usable."""
     taken = {*score_columns([]), *_COLUMNS} - set(PAPER_MEASURES)
     if clashing := [name for name in localisation_measures if name in taken]:
@@ -141,7 +137,7 @@ def _write_simulation(config: InvertConfig, folder: Path) -> tuple[Provenance, b
         return Provenance([*notes, *simulation.notes], checksums([given])), edited
 
 
-def _measures(simulation: Simulation, guide: Measure) -> list[Measure]:
+def measures_for(simulation: Simulation, guide: Measure) -> list[Measure]:
     timed = simulation.courses is not None
     if guide.temporal and not timed:
         raise InputError(f"measure: {guide.name} needs true time courses. Add `time: true`.")
@@ -155,7 +151,9 @@ def _model_error(config: InvertConfig, simulation: Simulation) -> float:
     return 0.0 if simulation.inverse_crime or config.paper else DEFAULT_MODEL_ERROR
 
 
-def _check(entries: Sequence[MethodSetting], config: InvertConfig, simulation: Simulation) -> None:
+def check_entries(
+    entries: Sequence[MethodSetting], training_cases: int, simulation: Simulation
+) -> None:
     """Refuse before any fit what these cases cannot give."""
     # A case without a noise level, if there is one, is the one that a rule may refuse.
     barest = simulation.measurement(int(simulation.cases["snr"].isna().argmax()))
@@ -163,7 +161,7 @@ def _check(entries: Sequence[MethodSetting], config: InvertConfig, simulation: S
         for candidate in entry.candidates():
             problem = barest.problem(entry.model_error)
             check_parameters(entry.chosen.parameters | candidate, problem)
-    size = config.training_cases * barest.sensors.gain.shape[1]
+    size = training_cases * barest.sensors.gain.shape[1]
     size *= 1 if simulation.courses is None else simulation.courses.shape[1] + 1
     if size > 2 * MOST_VALUES and any(entry.chosen.method.train for entry in entries):
         raise InputError(
@@ -172,21 +170,22 @@ def _check(entries: Sequence[MethodSetting], config: InvertConfig, simulation: S
         )
 
 
-def _invert(
+def invert(
     run: Run,
     scoring: Scoring,
     entries: Sequence[MethodSetting | ImportedEstimates],
-    sheet: ScoreSheet,
     folder: Path,
-) -> None:
+    description: str,
+) -> ScoreSheet:
     """Maps go straight to disk, and numbers to the sheet."""
-    simulation = scoring.simulation
+    simulation, labels = scoring.simulation, [entry.label for entry in entries]
+    sheet = ScoreSheet(simulation.cases, labels, [measure.name for measure in scoring.measures])
     with create_estimates(folder, len(simulation), UNITS) as estimates:
         for facts in (entry.facts for entry in entries):
             estimates.add_method(
                 facts.label, standardised=facts.standardised, oracle=bool(facts.oracle)
             )
-        for entry, trial in all_trials(run, scoring, entries, "Inverting and scoring"):
+        for entry, trial in all_trials(run, scoring, entries, description):
             label, case, values = entry.label, trial.number, trial.values
             sheet.add(label, trial)
             if "sources" in values and not trial.crime:
@@ -194,6 +193,7 @@ def _invert(
                 estimates.write(label, case, vectors, values["weights"])
             if "courses" in values:
                 estimates.add_array(f"{label}/courses/{case}", values["courses"])
+    return sheet
 
 
 def _write_surfaces(simulation: Simulation, config: InvertConfig, folder: Path) -> None:
@@ -225,7 +225,7 @@ def _write_surfaces(simulation: Simulation, config: InvertConfig, folder: Path) 
                 write("_truth", case, simulation.sources[case][..., None])
 
 
-def _remarks(board: pd.DataFrame, entries: Sequence[MethodSetting]) -> Iterator[Note]:
+def remarks(board: pd.DataFrame, entries: Sequence[MethodSetting]) -> Iterator[Note]:
     for chosen in (entry.chosen for entry in entries):
         if chosen.oracle:
             text = f"Tuned with the truth ({', '.join(chosen.oracle)}): a bound, not a result."

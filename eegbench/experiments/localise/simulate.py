@@ -22,7 +22,7 @@ def run(config: SimulateConfig, run: Run, folder: Path) -> Provenance:
     """Write simulation.h5 and cases.csv."""
     provenance = write_simulated(config, folder)
     with open_simulation(folder / "simulation.h5") as stored:
-        write_cases(stored, folder)
+        write_csv(described(stored), folder / "cases.csv")
     return provenance
 
 
@@ -35,7 +35,7 @@ def write_simulated(config: SimulateConfig, folder: Path) -> Provenance:
     return Provenance(list(simulation.notes), checksums(inputs) | simulation.inputs)
 
 
-def write_cases(simulation: Simulation, folder: Path) -> None:
+def described(simulation: Simulation) -> pd.DataFrame:
     """Describe each case. Position, depth and chance level come from the true sources as stored."""
     rows = []
     for start in range(0, len(simulation), _AT_ONCE):
@@ -46,4 +46,4 @@ def write_cases(simulation: Simulation, folder: Path) -> None:
     columns = ["peaks", "x_mm", "y_mm", "z_mm", "depth_mm", "chance_error_mm", "chance_en"]
     cases = simulation.cases.assign(channels=simulation.used_channels.sum(axis=1))
     cases = cases.join(pd.DataFrame(rows, columns=columns).astype({"peaks": int}))
-    write_csv(cases.reset_index(names="case"), folder / "cases.csv")
+    return cases.reset_index(names="case")

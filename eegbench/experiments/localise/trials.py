@@ -270,14 +270,20 @@ def _trial(case: Case, result: Mapping[str, Any] | Outcome, oracle: str = "") ->
         for key, message in result.items()
         if key.startswith(fits.MEASURE_ERROR) and message and result["sources"].any()
     }
-    values = {"weights": np.empty(0), **words, **result}
+    values = {"weights": np.empty(0), "places": np.empty(0), **words, **result}
     return Trial(case.number, case.truth, values, errors, case.crime)
 
 
 def _scored(run: Run, scoring: Scoring, label: str, trials: list[Trial]) -> list[Trial]:
     """Add the measures of maps to the trials that have one."""
-    fitted = [trial for trial in trials if "sources" in trial.values]
-    maps = {trial: scoring.simulation.map_of(trial.values["sources"]) for trial in fitted}
+    maps = {}
+    for trial in trials:
+        if "sources" in trial.values:
+            found, padded = (
+                scoring.simulation.map_of(trial.values["sources"]),
+                trial.values["places"],
+            )
+            maps[trial] = replace(found, places=padded[~np.isnan(padded)].reshape(-1, 4))
     add_scores(run, label, scoring.measures, maps)
     return trials
 

@@ -169,6 +169,25 @@ def bn_width(estimate: SourceMap, truth: SourceMap) -> float:
     return normalised_ratio(np.cbrt(blur(estimate, truth)))
 
 
+@localisation_measure("right_count", title="Right count")
+def right_count(estimate: SourceMap, truth: SourceMap) -> float:
+    """1 if a method gives as many `places` as the truth has peaks, and otherwise 0."""
+    return len(estimate.places) == len(truth.peaks_mm) if len(estimate.places) else np.nan
+
+
+@localisation_measure("radius_mm", title="Radius, mm")
+def radius_mm(estimate: SourceMap, truth: SourceMap) -> float:
+    """The median radius of a method's `places`."""
+    return float(np.median(estimate.places[:, 3])) if len(estimate.places) else np.nan
+
+
+@localisation_measure("coverage", title="Coverage")
+def coverage(estimate: SourceMap, truth: SourceMap) -> float:
+    """The share of a method's `places` that have a true peak within their radius; 0.9 is meant."""
+    nearest = truth.distances_to_peaks(estimate.places[:, :3]).min(axis=1)
+    return float(np.mean(nearest <= estimate.places[:, 3])) if len(nearest) else np.nan
+
+
 def score_maps(
     measures: Sequence[Measure], estimates: Sequence[SourceMap], truths: Sequence[SourceMap]
 ) -> dict[str, Array]:

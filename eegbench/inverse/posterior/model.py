@@ -69,7 +69,7 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     basis, patches, powers = _patches(
         problem.gain, problem.positions_mm, problem.neighbours, problem.n_orient
     )
-    columns, errors = _columns(signal)
+    columns, errors = components_and_errors(signal)
     seen = patches.fields[: len(problem.positions_mm)]
     seen = seen.reshape(-1, len(basis))
     diffuse, axes = eigh(seen.T @ seen, basis @ errors @ basis.T)
@@ -117,7 +117,7 @@ def _patches(
     return basis, patches, np.sum(patches.fields.reshape(len(orders), -1) ** 2, axis=1)
 
 
-def _columns(signal: Signal) -> tuple[Array, Array]:
+def components_and_errors(signal: Signal) -> tuple[Array, Array]:
     """The components (sensor, k), scaled to errors of one size, and those errors' covariance."""
     problem, maps = signal.problem, signal.maps[:, : signal.n_components()]
     noise = signal.noise_fraction() * signal.power * np.eye(len(maps))

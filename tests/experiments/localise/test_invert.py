@@ -101,7 +101,7 @@ def test_the_cost_of_the_crime_is_a_paired_difference(first):
 
 def test_the_report_has_its_figures(first):
     drawn = {path.stem for path in (first.folder / "figures").iterdir()}
-    assert {"ranking", "verdicts", "wins-error_mm", "winners", "crime", "example"} <= drawn
+    assert {"ranking", "verdicts", "wins-error_mm", "crime", "example"} <= drawn
     assert "12 simulated cases, without the inverse crime. Error: sloreta leads" in first.headline
 
 
