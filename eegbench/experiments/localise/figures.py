@@ -243,12 +243,13 @@ def speed_figure(board: pd.DataFrame, measure: Criterion, marked: Collection[str
     axes, board = figure.subplots(), board.dropna(subset=["seconds", measure.name])
     board = board.assign(seconds=board["seconds"].clip(lower=1e-4)).sort_values("seconds")
     axes.step(board["seconds"], board[measure.name].cummin(), where="post", color="0.8")
-    for method, seconds, mean in board[["method", "seconds", measure.name]].itertuples(index=False):
-        colour = RED if method in marked else BLUE
-        axes.plot(seconds, mean, "o", color=colour)
-        axes.annotate(
-            method, (seconds, mean), (4, 0), textcoords="offset points", va="center", size=6.5
-        )
+    # Many means are alike, so each label has a height of its own, in their order.
+    means = board[measure.name]
+    heights = means.quantile(0.97) * (means.rank(method="first") + 3) / (len(means) + 3)
+    for method, x, y, height in zip(board["method"], board["seconds"], means, heights, strict=True):
+        axes.plot([x, 1.25 * x], [y, height], color="0.7", linewidth=0.4)
+        axes.plot(x, y, "o", color=RED if method in marked else BLUE, zorder=3)
+        axes.text(1.28 * x, height, method, va="center", size=6.5)
     axes.set(xscale="log", xlabel="Processor time for a case, s", ylabel=measure.title)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_ylim(bottom=0)
