@@ -11,6 +11,14 @@ from eegbench.ica.exchange.export import export_ica
 from eegbench.ica.exchange.reading import read_unmixing
 from tests.recordings.lab import FORMATS, NAMES, as_raw, eeg, prepared, save, save_edf
 
+# MNE's remarks on the files that these tests make on purpose.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Not setting position",
+    "ignore:The data contains 'boundary' events",
+    "ignore:This filename",
+    "ignore:The data has not been high-pass filtered",
+)
+
 LABELS = [f"EEG {name.upper()}-REF" for name in NAMES] + ["EOG left", "ECG", "X1"]
 
 
