@@ -16,11 +16,15 @@ PACKAGE = Path(__file__).parents[1]
 
 def versions() -> dict[str, str]:
     """The version of Python, of eegbench and of each dependency that is always installed."""
-    found = {"python": platform.python_version(), "eegbench": metadata.version("eegbench")}
-    for requirement in map(Requirement, metadata.requires("eegbench") or ()):
-        if requirement.marker is None:
-            with suppress(metadata.PackageNotFoundError):
-                found[requirement.name.lower()] = metadata.version(requirement.name)
+    found = {"python": platform.python_version(), "eegbench": ""}
+    try:
+        declared = map(Requirement, metadata.requires("eegbench") or ())
+        names = ["eegbench", *(it.name for it in declared if it.marker is None)]
+    except metadata.PackageNotFoundError:  # A source tree declares nothing, so everything counts.
+        names = sorted(it.name for it in metadata.distributions())
+    for name in names:
+        with suppress(metadata.PackageNotFoundError):
+            found[name.lower()] = metadata.version(name)
     return found
 
 

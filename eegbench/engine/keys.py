@@ -27,7 +27,7 @@ from eegbench.engine.digests import (
 )
 from eegbench.engine.installation import installation
 from eegbench.engine.jobs import pickled
-from eegbench.engine.user_code import SourceFile, is_ours, sources_of
+from eegbench.engine.user_code import SourceFile, is_ours, module_sources, sources_of
 
 # The size, times and number of each file, which change when it is written to.
 Stamps = tuple[tuple[Path, int, int, int, int], ...]
@@ -64,7 +64,7 @@ class Keys:
     def __init__(self) -> None:
         self._installation = repr(installation()).encode()
         self._arrays = ArrayDigests()
-        self._contents = cache(_contents)
+        self._contents, self._is_versioned = cache(_contents), cache(_is_versioned)
         self._code: dict[int, tuple[Any, bytes, dict[str, SourceFile]]] = {}
         self._lock = threading.Lock()
 
@@ -90,8 +90,10 @@ class Keys:
             code = self._user_code(found, value, value.function)
             return join("plug-in", code, self._digest(found, declared_files(value)))
         if inspect.isfunction(value) or inspect.isclass(value) or hasattr(value, "__wrapped__"):
-            name = f"{value.__module__}:{getattr(value, '__qualname__', '<>')}"
-            if is_ours(name) and "<" not in name:  # Not a lambda or a closure.
+            # In the type of Cython's functions, `__module__` is a slot for theirs.
+            home = value.__module__ if isinstance(value.__module__, str) else "builtins"
+            name = f"{home}:{getattr(value, '__qualname__', '<>')}"
+            if self._is_versioned(home) and "<" not in name:  # Not a lambda or a closure.
                 return join("code", name.encode())
             return self._user_code(found, value, value)
         return compound_digest(value, partial(self._digest, found))
@@ -122,6 +124,11 @@ def declared_files(entry: Registered) -> list[Path]:
             )
         found += existing
     return found
+
+
+def _is_versioned(module: str) -> bool:
+    """Whether the module is eegbench's or a library's, and not the user's."""
+    return is_ours(module) or (module != "__main__" and not module_sources([module]))
 
 
 def _contents(path: Path, stamps: Stamps) -> bytes:

@@ -139,6 +139,12 @@ def test_a_compiled_function_among_the_arguments_has_a_key():
     assert key_of("first") != key_of("second")
 
 
+def test_a_librarys_class_counts_by_its_name_and_is_never_pickled(monkeypatch):
+    monkeypatch.delattr("eegbench.engine.keys.pickled")
+
+    assert key(fit, x=sparse.csr_array) != key(fit, x=sparse.csc_array)
+
+
 @pytest.mark.parametrize("library", ["abagen", "nilearn", "mne-icalabel", "numpy", "eegbench"])
 def test_every_dependency_is_in_every_key(monkeypatch, library):
     before = key(fit)

@@ -25,7 +25,7 @@ from eegbench.heads.atlas import in_words
 from eegbench.inverse.posterior.places import SAME_PLACE_MM
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Picture, Section, Table, Text
-from eegbench.report.words import count, in_prose
+from eegbench.report.words import count
 
 _MAPS_PER_FIGURE = 12
 _SHOWN_REGIONS = 4
@@ -131,9 +131,11 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
         )
     sources = []
     for _, sides in located.groupby(_source_numbers(located), sort=False):
-        places = in_prose([_place_text(row) for _, row in sides.iterrows()])
+        places = [
+            f"within {it.radius_mm:.0f} mm of {_place_text(it)}" for _, it in sides.iterrows()
+        ]
         kind = "a source on each side," if len(sides) > 1 else "a source"
-        sources.append(f"{kind} within {sides['radius_mm'].max():.0f} mm of {places}")
+        sources.append(f"{kind} {', and '.join(places)}")
     return (
         f"{subject} has {'; and '.join(sources)}. Positions are in {facts.frame} coordinates, and "
         "such a radius holds 9 times in 10."
