@@ -217,7 +217,7 @@ def evoked_levels(cases: int = 400, seed: int = 0) -> Iterator[Row]:
             yield Row(what, band_coverage(source, draw, size, cases, seed), unit="%", at_least=92)
 
 
-def band_levels(cases: int = 120, seed: int = 0) -> Iterator[Row]:
+def band_levels(cases: int = 400, seed: int = 0) -> Iterator[Row]:
     situations = {"30 against 30 trials": (30, 30), "8 against 50": (8, 50), "12 pairs": (12,)}
     for source in backgrounds(head=HEAD, permutations=100):
         for what, sizes in situations.items():

@@ -4,10 +4,9 @@
     python benchmarks/locations.py real [SEEDS]
 
 The background is the tutorial recording at 80 random times; `eegbench fetch` gets it. `real` takes
-the folders `generators` and `n400` from $EEGBENCH_SAMPLES.
+the folders `generators` and `n400` from `samples/` beside the data folder.
 """
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -180,7 +179,7 @@ def blinks(run: Run, n_cases: int = 100, seed: int = 0) -> None:
 def real(run: Run, n_seeds: int = 1) -> None:
     table = {}
     for name, (file, settings, truth) in REAL.items():
-        recording, found = Path(os.environ["EEGBENCH_SAMPLES"], "generators", file), []
+        recording, found = data_folder().parent / "samples/generators" / file, []
         for seed in range(n_seeds):
             # The rehearsal moves no place, so the further seeds do without it.
             more = {"recording": recording, "seed": seed} | ({"rehearsal": 0} if seed else {})
