@@ -65,7 +65,7 @@ def noise_from_trials(responses: Array, baselines: Array | None, dof: float | No
     if baselines is not None:
         covariance = np.tensordot(baselines, baselines, ([0, 2], [0, 2]))
         shrinkage = _likeliest_shrinkage(covariance, np.atleast_2d(np.cov(responses.T)))
-        pattern = _shrunk(covariance, shrinkage)
+        pattern = shrunk(covariance, shrinkage)
         responses = responses @ whitener(pattern)
     variance = float(responses.var(axis=0, ddof=1).mean()) / n_trials
     ratio = np.mean(responses.mean(axis=0) ** 2) / variance
@@ -90,7 +90,7 @@ def noise_from_average(
     contrast: the weight of each sample of the epoch in the response; the weights sum to zero.
     """
     brain = gain @ gain.T
-    model = _shrunk(brain, max(_likeliest_shrinkage(brain, baseline @ baseline.T), _LEAST_WHITE))
+    model = shrunk(brain, max(_likeliest_shrinkage(brain, baseline @ baseline.T), _LEAST_WHITE))
     weights = whitener(model)
     whitened = weights @ baseline
     power, variance = np.mean((weights @ response) ** 2), _contrast_variance(whitened, contrast)
@@ -102,7 +102,7 @@ def noise_from_average(
     if not whiten:
         return Noise(None, variance, None, float(ratio), p_value)
     shrinkage = min(baseline_pattern(baseline)[1], _MOST_MODEL)
-    pattern = _shrunk(baseline @ baseline.T, shrinkage, model)
+    pattern = shrunk(baseline @ baseline.T, shrinkage, model)
     return Noise(pattern, variance, shrinkage, float(ratio), p_value)
 
 
@@ -113,7 +113,7 @@ def noise_from_covariance(
 
     measured: what the data show. Its level and test stand, as they are those of this very map.
     """
-    pattern = _shrunk(covariance, _SHRINKAGES[0])
+    pattern = shrunk(covariance, _SHRINKAGES[0])
     if measured:
         return replace(measured, pattern=pattern, shrinkage=float(_SHRINKAGES[0]))
     variance = float(covariance.diagonal().mean()) / n_averaged
@@ -132,7 +132,7 @@ def baseline_pattern(baseline: Array) -> tuple[Array, float]:
     correlation = np.sum(baseline[:, 1:] * baseline[:, :-1]) / np.sum(baseline**2)
     independent = n_times * (1 - correlation**2) / (1 + correlation**2)
     shrinkage = float(max(n_sensors / (n_sensors + independent), _SHRINKAGES[0]))
-    return _shrunk(baseline @ baseline.T, shrinkage), shrinkage
+    return shrunk(baseline @ baseline.T, shrinkage), shrinkage
 
 
 def _contrast_dimensions(baseline: Array, contrast: Array) -> float:
@@ -188,7 +188,7 @@ def _likeliest_shrinkage(covariance: Array, scatter: Array) -> float:
     return float(_SHRINKAGES[np.argmin(np.log(scales) + np.log(shrunk).mean(axis=1))])
 
 
-def _shrunk(covariance: Array, shrinkage: float, toward: Array | None = None) -> Array:
+def shrunk(covariance: Array, shrinkage: float, toward: Array | None = None) -> Array:
     """Scaled to a mean variance of 1, and drawn toward the identity or another such matrix."""
     toward = np.eye(len(covariance)) if toward is None else toward
     return (1 - shrinkage) * covariance / covariance.diagonal().mean() + shrinkage * toward

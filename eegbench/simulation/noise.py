@@ -15,10 +15,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import Cap
-from eegbench.electrodes.names import parse_labels
+from eegbench.electrodes.names import rows_of
+from eegbench.inverse.noise import shrunk
 from eegbench.simulation.courses import with_slope
 
 NoiseColour = Literal["white", "correlated", "brain"]
@@ -69,17 +70,17 @@ class Recorded:
 
     def at(self, channels: Sequence[str]) -> Self:
         """With these channels alone, in their order."""
-        rows = {label.key: row for row, label in enumerate(parse_labels(self.channels))}
-        keys = [label.key for label in parse_labels(channels)]
-        if lacking := [name for name, key in zip(channels, keys, strict=True) if key not in rows]:
-            error = unknown(f"usable channel of {self.name}", lacking[0], self.channels)
-            raise InputError(f"noise: {error} Leave out `montage` and `channels` to use its own.")
-        data = self.data[[rows[key] for key in keys]]
+        try:
+            data = self.data[rows_of(channels, self.channels, f"usable channel of {self.name}")]
+        except InputError as error:
+            raise InputError(
+                f"noise: {error} Leave out `montage` and `channels` to use its own."
+            ) from None
         return replace(self, channels=tuple(channels), data=data - data.mean(axis=0))
 
     @cached_property
     def covariance(self) -> Array:
-        return _with_white(self.data @ self.data.T, _LEAST_WHITE)
+        return shrunk(self.data @ self.data.T, _LEAST_WHITE)
 
     def instant(self, rng: np.random.Generator) -> Array:
         return self.stretch(1, self.sfreq, None, rng)[:, 0]
@@ -119,7 +120,7 @@ def coloured_noise(colour: NoiseColour, electrodes_mm: Array, lead_field: Array)
     else:
         gain = lead_field.reshape(len(lead_field), -1)
         shape = gain @ gain.T
-    return Coloured(_with_white(shape, _SENSOR_SHARE), 1.0)
+    return Coloured(shrunk(shape, _SENSOR_SHARE), 1.0)
 
 
 def load_noise(path: Path, *, second_half: bool) -> Recorded:
@@ -153,7 +154,3 @@ def noise_scale(noise: Array, signal: Array, snr: float, used: Array) -> float:
     The ratio holds over the `used` channels (a mask), referenced to their own average.
     """
     return float(np.sqrt(signal[used].var(axis=0).mean() / noise[used].var(axis=0).mean()) / snr)
-
-
-def _with_white(shape: Array, share: float) -> Array:
-    return (1 - share) * shape / shape.diagonal().mean() + share * np.eye(len(shape))

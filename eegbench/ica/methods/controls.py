@@ -8,13 +8,10 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition
 from eegbench.engine.kernels import kernel
+from eegbench.ica.methods.infomax import INFOMAX_CITATION
 from eegbench.ica.numerics.diagonaliser import turn
 from eegbench.ica.numerics.whitening import principal_whitening, sphering, stretches
 
-_INFOMAX = (
-    "Bell AJ, Sejnowski TJ (1995). An information-maximization approach to blind separation and "
-    "blind deconvolution. Neural Computation 7:1129-1159."
-)
 _PROMAX = (
     "Hendrickson AE, White PO (1964). A quick method for rotation to oblique simple "
     "structure. British Journal of Statistical Psychology 17:65-70."
@@ -30,7 +27,7 @@ def pca(recording: Recording, rng: np.random.Generator) -> Unmixing:
     return Unmixing(principal_whitening(recording.data) / math.sqrt(recording.data.shape[1]))
 
 
-@decomposition("sphering", citation=_INFOMAX, control=True)
+@decomposition("sphering", citation=INFOMAX_CITATION, control=True)
 def symmetric_sphering(recording: Recording, rng: np.random.Generator) -> Unmixing:
     """Symmetric whitening, the point from which Infomax starts.
 

@@ -15,7 +15,7 @@ from eegbench.ica.numerics.products import aligned, gather_rows, multiply, padde
 from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import sphering, stretches
 
-_INFOMAX = (
+INFOMAX_CITATION = (
     "Bell AJ, Sejnowski TJ (1995). An information-maximization approach to blind separation and "
     "blind deconvolution. Neural Computation 7:1129-1159."
 )
@@ -39,7 +39,7 @@ _STRIP = 4
 _BATCH = 15 * _STRIP
 
 
-@decomposition("infomax", citation=_INFOMAX)
+@decomposition("infomax", citation=INFOMAX_CITATION)
 def infomax(
     recording: Recording,
     rng: np.random.Generator,
