@@ -1,6 +1,5 @@
 from .api.commands import invert, rank_ica, simulate
-from .api.reporting import redraw
-from .api.results import Results
+from .api.reporting import Results, redraw
 from .core.errors import InputError, Skipped
 from .core.records import Estimate, Place, Problem, Recording, Unmixing
 from .core.registry import (

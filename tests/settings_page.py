@@ -69,7 +69,7 @@ def rows(model, prefix, listed):
 
 
 def page():
-    titles = SHARED | {it.part("config"): it.usage for it in EXPERIMENTS}
+    titles = SHARED | {it.config: it.usage for it in EXPERIMENTS}
     parts, listed, seen = [INTRODUCTION], [], set()
     for model, title in titles.items():
         every = list(rows(model, "head." if model is HeadSettings else "", listed))

@@ -13,7 +13,7 @@ from eegbench.api.overrides import overridden
 from eegbench.api.plugins import load_plugins
 from eegbench.core.errors import InputError
 from eegbench.core.folders import expanded
-from eegbench.core.registry import Registry, decompositions, inverse_methods
+from eegbench.core.registry import METHODS_OF
 from eegbench.core.schema import canonical_key, validate
 from eegbench.experiments.config import RunConfig
 
@@ -21,93 +21,58 @@ Command = Literal["simulate", "invert", "rank-ica"]
 
 # These say where a run takes place, and change none of its numbers.
 _PLACE_KEYS = {"out", "jobs", "scheduler"}
+# The keys that choose another experiment than the command's first, and its package.
+_CHOSEN_BY = {"recording": "evoked", "known_sources": "known", "suite": "suite"}
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """The parts of an experiment, by name, so that a run imports only its own."""
+    """One kind of run of a command. Its parts go by name, so that a run imports only its own.
+
+    apart: what sets it apart from the command's others.
+    package: in `experiments`. Its module `config` has the class `settings`.
+    run, page: the functions that write a run's folder, and that read it for the report.
+    study: the module in `papers` whose `sections` set the results beside a paper's.
+    """
 
     command: Command
-    usage: str
-    config: str
-    run: str
-    page: str
-    registry: Registry[Any] | None = None
-    paper: str | None = None
+    apart: str
+    package: str
+    settings: str
+    run: str = "run:run"
+    page: str = "page:page"
+    study: str = ""
 
-    def part(self, which: Literal["config", "run", "page"]) -> Any:
-        return resolve_name(f"eegbench.{getattr(self, which)}")
+    def part(self, name: str) -> Any:
+        return resolve_name(f"eegbench.experiments.{self.package}.{name}")
+
+    @property
+    def config(self) -> Any:
+        return self.part(f"config:{self.settings}")
+
+    @property
+    def usage(self) -> str:
+        return f"`eegbench {self.command}` {self.apart}".strip()
 
     @property
     def keys(self) -> set[str]:
-        return set(self.part("config").model_fields)
+        return set(self.config.model_fields)
 
 
-SIMULATE = Experiment(
-    "simulate",
-    "`eegbench simulate`",
-    "experiments.localise.config:SimulateConfig",
-    "experiments.localise.simulate:run",
-    "experiments.localise.simulation_page:page",
-)
-INVERT_SIMULATED = Experiment(
-    "invert",
-    "`eegbench invert` on simulated sources",
-    "experiments.localise.config:InvertConfig",
-    "experiments.localise.run:run",
-    "experiments.localise.page:page",
-    inverse_methods,
-    "vega2008",
-)
-INVERT_RECORDING = Experiment(
-    "invert",
-    "`eegbench invert` on a recording",
-    "experiments.evoked.config:EvokedConfig",
-    "experiments.evoked.run:run",
-    "experiments.evoked.page:page",
-    inverse_methods,
-    "vega2008",
-)
-INVERT_KNOWN = Experiment(
-    "invert",
-    "`eegbench invert` on known sources",
-    "experiments.known.config:KnownConfig",
-    "experiments.known.run:run",
-    "experiments.known.page:page",
-    inverse_methods,
-)
-SIMULATE_SUITE = Experiment(
-    "simulate",
-    "`eegbench simulate --suite`",
-    "experiments.suite.config:SuiteCasesConfig",
-    "experiments.suite.run:write_cases",
-    "experiments.suite.page:cases_page",
-)
-INVERT_SUITE = Experiment(
-    "invert",
-    "`eegbench invert --suite`",
-    "experiments.suite.config:SuiteConfig",
-    "experiments.suite.run:run",
-    "experiments.suite.page:page",
-    inverse_methods,
-)
-RANK_ICA = Experiment(
-    "rank-ica",
-    "`eegbench rank-ica`",
-    "experiments.rank_ica.config:RankConfig",
-    "experiments.rank_ica.run:run",
-    "experiments.rank_ica.page:page",
-    decompositions,
-    "delorme2007",
-)
 EXPERIMENTS = (
-    SIMULATE,
-    INVERT_SIMULATED,
-    INVERT_RECORDING,
-    INVERT_KNOWN,
-    SIMULATE_SUITE,
-    INVERT_SUITE,
-    RANK_ICA,
+    Experiment(
+        "simulate", "", "localise", "SimulateConfig", "run:write_cases", "simulation_page:page"
+    ),
+    Experiment(
+        "invert", "on simulated sources", "localise", "InvertConfig", study="vega2008.simulated"
+    ),
+    Experiment("invert", "on a recording", "evoked", "EvokedConfig", study="vega2008.n1"),
+    Experiment("invert", "on known sources", "known", "KnownConfig"),
+    Experiment(
+        "simulate", "on a suite", "suite", "SuiteCasesConfig", "run:write_cases", "page:cases_page"
+    ),
+    Experiment("invert", "on a suite", "suite", "SuiteConfig"),
+    Experiment("rank-ica", "", "rank_ica", "RankConfig", study="delorme2007.comparison"),
 )
 
 
@@ -133,9 +98,8 @@ def plan(command: Command, inputs: Sequence[str | Path], overrides: Mapping[str,
     if command == "simulate":
         settings = _simulation_part(settings)
     in_file = {canonical_key(key): value for key, value in settings.items()}
-    overrides = dict(overrides)
-    if "methods" in overrides:
-        registry = decompositions if command == "rank-ica" else inverse_methods
+    overrides, registry = dict(overrides), METHODS_OF.get(command)
+    if "methods" in overrides and registry is not None:
         overrides["methods"] = by_name(overrides["methods"], registry)
     # These wait until the defaults and the plug-ins have made the list that they step into.
     steps = {k: overrides.pop(k) for k in [*overrides] if canonical_key(k).startswith("methods.")}
@@ -144,23 +108,23 @@ def plan(command: Command, inputs: Sequence[str | Path], overrides: Mapping[str,
     experiment = _experiment(command, settings)
     _refuse_foreign_keys(experiment, [*settings, *(["methods"] if steps else [])])
     folder = files[0].absolute().parent if files else None
-    config = validate(experiment.part("config"), settings, folder=folder)
-    if config.paper not in (None, experiment.paper):
+    config = validate(experiment.config, settings, folder=folder)
+    if config.paper and not experiment.study.startswith(config.paper):
         raise InputError(f"paper: {config.paper} is not a study of `eegbench {command}`.")
     load_plugins(config.plugins)
 
     def with_methods(methods: Mapping[str, Any]) -> Any:
         others = {key: value for key, value in settings.items() if canonical_key(key) != "methods"}
-        return validate(experiment.part("config"), {**others, **methods}, folder=folder)
+        return validate(experiment.config, {**others, **methods}, folder=folder)
 
     resolved = config.model_dump(mode="json", exclude=_PLACE_KEYS | {"methods"})
-    if experiment.registry is not None:
+    if registry is not None:
         joining = _joining(config.plugins, in_file, overrides, folder)
-        entries = with_newcomers(config.methods, joining, experiment.registry)
+        entries = with_newcomers(config.methods, joining, registry)
         config = with_methods(overridden({"methods": entries}, steps))
         if overrides.get("rule"):
-            refuse_idle_rule(config, experiment.registry)
-        resolved["methods"] = resolved_methods(config, experiment.registry, folder)
+            refuse_idle_rule(config, registry)
+        resolved["methods"] = resolved_methods(config, registry, folder)
         # The run takes its methods as written, so that `config.yaml` cannot mean anything else.
         config = with_methods({"methods": resolved["methods"]})
     out = config.out or _default_out(command, files)
@@ -220,15 +184,16 @@ def _refuse_stray(path: Path) -> None:
     """What lost its flag would be taken for a recording, and the message would mislead."""
     if path.suffix.lower() == ".py":
         raise InputError(f"{path} is Python code. To add its methods, write --plugin {path}.")
-    if not os.path.lexists(path) and (str(path) in inverse_methods or str(path) in decompositions):
+    if not os.path.lexists(path) and any(str(path) in it for it in METHODS_OF.values()):
         raise InputError(f"{path} is a method, not a file. Write --method {path}.")
 
 
 def _simulation_part(settings: dict[str, Any]) -> dict[str, Any]:
     """An `invert` config also describes a simulation."""
-    from eegbench.experiments.localise.config import as_in_the_paper
+    from eegbench.experiments.localise.config import InvertConfig, SimulateConfig, as_in_the_paper
 
-    unused = INVERT_SIMULATED.keys - SIMULATE.keys - {"simulation_file"} | {"paper"}
+    unused = {*InvertConfig.model_fields} - {*SimulateConfig.model_fields, "simulation_file"}
+    unused.add("paper")
     if unused.isdisjoint(map(canonical_key, settings)):
         return settings
     settings = as_in_the_paper(settings)
@@ -240,14 +205,9 @@ def _simulation_part(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _experiment(command: Command, settings: Mapping[str, Any]) -> Experiment:
-    keys = set(map(canonical_key, settings))
-    if "suite" in keys and command != "rank-ica":
-        return SIMULATE_SUITE if command == "simulate" else INVERT_SUITE
-    if command == "invert":
-        if "known_sources" in keys:
-            return INVERT_KNOWN
-        return INVERT_RECORDING if "recording" in keys else INVERT_SIMULATED
-    return SIMULATE if command == "simulate" else RANK_ICA
+    first, *others = (it for it in EXPERIMENTS if it.command == command)
+    chosen = [_CHOSEN_BY[key] for key in map(canonical_key, settings) if key in _CHOSEN_BY]
+    return next((it for it in reversed(others) if it.package in chosen), first)
 
 
 def _refuse_foreign_keys(experiment: Experiment, keys: Iterable[str]) -> None:
@@ -255,7 +215,7 @@ def _refuse_foreign_keys(experiment: Experiment, keys: Iterable[str]) -> None:
     for typed in keys:
         if (key := canonical_key(typed)) in experiment.keys:
             continue
-        if homes := [it.usage for it in EXPERIMENTS if it.registry is not None and key in it.keys]:
+        if homes := [it.usage for it in EXPERIMENTS if it.command in METHODS_OF and key in it.keys]:
             raise InputError(
                 f"{key}: This is a key of {homes[0]}, not of {experiment.usage}. "
                 "Remove it, or change the command."

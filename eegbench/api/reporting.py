@@ -1,8 +1,10 @@
-"""A run's report, from its stored files alone."""
+"""A run's report and the results that it hands back, from its stored files alone."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -10,42 +12,69 @@ import pandas as pd
 
 from eegbench.api.migration import migrated_config, migrated_folder
 from eegbench.api.planning import EXPERIMENTS, Experiment
-from eegbench.api.results import Results
 from eegbench.core.errors import InputError
 from eegbench.core.folders import expanded
+from eegbench.core.records import Note
 from eegbench.core.schema import validate
+from eegbench.core.tables import read_csv
 from eegbench.engine.outputs import amended
 from eegbench.engine.run import Run
 from eegbench.engine.shortages import shortages_named
 from eegbench.experiments.provenance import Failure, read_provenance
 from eegbench.report.notes import note_section
-from eegbench.report.page import Section, Table
+from eegbench.report.page import Page, Section, Table
 from eegbench.report.render import write_report
 
 
-def failure_sections(failures: Sequence[Failure]) -> list[Section]:
-    if not failures:
-        return []
-    rows = [(failure.subject, failure.status, failure.message) for failure in failures]
-    table = Table(
-        "failures",
-        pd.DataFrame(rows, columns=["subject", "status", "message"]),
-        "The same command tries these again. provenance.json has their logs.",
-        headers={"subject": "What", "status": "Status", "message": "Message"},
-    )
-    return [Section("Failures", [table])]
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A finished run.
+
+    Attributes
+    ----------
+    folder : Path
+        Where its files are.
+    headline : str
+        Its answer, in a sentence.
+    tables : dict of str to pandas.DataFrame
+        Its CSV files by stem, such as ``scores`` or ``leaderboard``.
+    notes : list of Note
+        What was changed in the inputs, and any warnings.
+    failures : list of Failure
+        The fits and inputs that failed. The other results stand.
+    computed, reused : int
+        How many steps, such as a fit or its scoring, ran, and how many came from the cache.
+    """
+
+    folder: Path
+    notes: list[Note] = field(repr=False)
+    failures: list[Failure]
+    computed: int
+    reused: int
+    page: Page = field(repr=False)
+    paper_sections: list[Section] = field(repr=False)
+    # Held here, since the next run may replace the folder's files.
+    csv_by_stem: dict[str, bytes] = field(repr=False)
+
+    @property
+    def headline(self) -> str:
+        return self.page.headline
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {stem: read_csv(BytesIO(content)) for stem, content in self.csv_by_stem.items()}
 
 
 def draw(experiment: Experiment, config: Any, folder: Path, into: Path, run: Run) -> Results:
     """Read the run in `folder`, and write `report.html`, `figures/` and `tables/`."""
     provenance = read_provenance(folder)
-    page = experiment.part("page")(config, folder)
-    paper: list[Section] = []
+    page, paper = experiment.part(experiment.page)(config, folder), []
     if config.paper:
-        paper = import_module(f"eegbench.papers.{config.paper}").sections(config, folder)
+        study = import_module(f"eegbench.papers.{experiment.study}")
+        paper = [section for section in study.sections(config, folder) if section.blocks]
     first, *rest = page.sections
-    notes = note_section(provenance.notes)
-    sections = [first, *failure_sections(provenance.failures), *paper, *rest, notes]
+    failures, notes = _failures(provenance.failures), note_section(provenance.notes)
+    sections = [section for section in (first, failures, *paper, *rest, notes) if section.blocks]
     page = replace(page, title=config.title or page.title, sections=sections)
     write_report(page, into, run)
     tables = {path.stem: path.read_bytes() for path in sorted(folder.glob("*.csv"))}
@@ -75,7 +104,7 @@ def redraw(folder: str | Path) -> Results:
     settings = migrated_config(folder / "config.yaml")
     # A stored config has every key, so the experiment is the one that knows most of them.
     experiment = min(EXPERIMENTS, key=lambda it: len(settings.keys() - it.keys))
-    config = validate(experiment.part("config"), settings, folder=folder)
+    config = validate(experiment.config, settings, folder=folder)
     try:
         with (
             amended(folder) as staging,
@@ -88,3 +117,11 @@ def redraw(folder: str | Path) -> Results:
             f"The run in {folder} lacks {Path(error.filename).name}. Put that file back, or repeat "
             f"the run: eegbench {experiment.command} {folder / 'config.yaml'}"
         ) from None
+
+
+def _failures(failures: Sequence[Failure]) -> Section:
+    rows = [(failure.subject, failure.status, failure.message) for failure in failures]
+    frame = pd.DataFrame(rows, columns=["subject", "status", "message"])
+    caption = "The same command tries these again. provenance.json has their logs."
+    table = Table("failures", frame, caption, {"subject": "What"})
+    return Section("Failures", [table] if failures else [])

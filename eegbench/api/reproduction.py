@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from eegbench.api.commands import execute
 from eegbench.api.planning import Command, Plan, plan
-from eegbench.api.results import Results
-from eegbench.api.running import execute
+from eegbench.api.reporting import Results
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.folders import data_folder
 from eegbench.core.tables import read_csv, write_csv
@@ -23,7 +23,7 @@ from eegbench.report.words import count
 
 @dataclass(frozen=True)
 class StudyConfig:
-    """`configs/<name>.yaml`. `data` is the fetched folder that it reads, if any."""
+    """`configs/<name>.yaml`. `data` is the fetched folder without which it is left out."""
 
     name: str
     command: Command
@@ -50,7 +50,7 @@ LONGER = (
     StudyConfig(
         "inverse-realistic", "invert", "Today's inverse methods, on simulated random sources"
     ),
-    StudyConfig("inverse-seizures", "invert", "Inverse methods on six real seizures", "deepsif"),
+    StudyConfig("inverse-seizures", "invert", "Inverse methods on six real seizures"),
     StudyConfig(
         "ica-2007-simulated", "rank-ica", "The decompositions, on full-size simulated subjects"
     ),
@@ -59,11 +59,26 @@ LONGER = (
 
 
 CHOICES_STUDY = "inverse-2008-choices"
+_SUMMARY, _PUBLISHED = "results/README.md", "results/published"
 # `results/README.md` shows that study's last results between these marks.
 _CHOICES_MARKS = ("<!-- choices -->", "<!-- end of choices -->")
 
 
-def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Results | str]:
+def reproduce(
+    name: str | None, project: Path, settings: dict[str, object], flags: Sequence[str]
+) -> Iterator[Results | str]:
+    """Run a study, or else both papers. Yield each run's results, and lines for the user."""
+    if flags and name in (None, CHOICES_STUDY):
+        raise InputError("--set needs a study of one config. To vary a paper's, run its config.")
+    if name and name != CHOICES_STUDY:
+        yield _longer(name, project, settings, flags)
+        yield f"Summary: {_PUBLISHED}/{name}.md"
+    else:
+        yield from (_choices if name else _papers)(project, settings)
+        yield f"Summary: {_SUMMARY}"
+
+
+def _papers(project: Path, settings: dict[str, object]) -> Iterator[Results | str]:
     """Yield each study's results, or why it is left out; then write `results/README.md`."""
     studies = [study for study in PAPERS if _has_data(study)]
     left_out = [study for study in PAPERS if study not in studies]
@@ -75,7 +90,7 @@ def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Res
         finished[study] = execute(planned)
         yield finished[study]
 
-    with_pages = [it for it in LONGER if (project / f"results/published/{it.name}.md").is_file()]
+    with_pages = [it for it in LONGER if (project / _PUBLISHED / f"{it.name}.md").is_file()]
     parts = [
         "# Results",
         "\n".join(_findings(study, results) for study, results in finished.items()),
@@ -95,7 +110,7 @@ def reproduce_papers(project: Path, settings: dict[str, object]) -> Iterator[Res
         parts += _published(results, results.paper_sections, study, project, "published/")
         if study.name == "n1-2008":
             parts.append(_choices_text(project))
-    (project / "results" / "README.md").write_text("\n\n".join(parts) + "\n", "utf-8")
+    (project / _SUMMARY).write_text("\n\n".join(parts) + "\n", "utf-8")
 
 
 def _findings(study: StudyConfig, results: Results) -> str:
@@ -112,7 +127,7 @@ def _findings(study: StudyConfig, results: Results) -> str:
     return " ".join(found)
 
 
-def reproduce_choices(project: Path, settings: dict[str, object]) -> Iterator[Results]:
+def _choices(project: Path, settings: dict[str, object]) -> Iterator[Results]:
     """Run both 2008 studies under each open choice, and say in `results/` what that changes."""
     judges = {PAPERS[0]: simulated.verdicts, PAPERS[1]: n1.verdicts}
     if not all(map(_has_data, judges)):
@@ -126,16 +141,16 @@ def reproduce_choices(project: Path, settings: dict[str, object]) -> Iterator[Re
                 changes = {**settings, **choice.overrides(methods), "out": out}
                 yield execute(_plan(study, project, changes))
                 rows += [{"choice": choice.name, **asdict(verdict)} for verdict in judge(out)]
-    (project / "results" / "published").mkdir(exist_ok=True)
-    write_csv(pd.DataFrame(rows), project / "results" / "published" / f"{CHOICES_STUDY}.csv")
-    if (page := project / "results" / "README.md").is_file():
+    (project / _PUBLISHED).mkdir(exist_ok=True)
+    write_csv(pd.DataFrame(rows), project / _PUBLISHED / f"{CHOICES_STUDY}.csv")
+    if (page := project / _SUMMARY).is_file():
         before, _, rest = page.read_text("utf-8").partition(_CHOICES_MARKS[0])
         after = rest.partition(_CHOICES_MARKS[1])[2]
         page.write_text(before + _choices_text(project) + after, "utf-8")
 
 
 def _choices_text(project: Path) -> str:
-    stored = project / "results" / "published" / f"{CHOICES_STUDY}.csv"
+    stored = project / _PUBLISHED / f"{CHOICES_STUDY}.csv"
     parts = ["## Vega-Hernández et al. 2008: across the paper's open choices"]
     parts.append(f"`eegbench reproduce {CHOICES_STUDY}`")
     if stored.is_file():
@@ -144,9 +159,7 @@ def _choices_text(project: Path) -> str:
     return "\n\n".join([_CHOICES_MARKS[0], *parts, _CHOICES_MARKS[1]])
 
 
-def reproduce_longer(
-    name: str, project: Path, settings: dict[str, object], flags: Sequence[str]
-) -> Results:
+def _longer(name: str, project: Path, settings: dict[str, object], flags: Sequence[str]) -> Results:
     """Run one longer study and write its page, which states the command with its `flags`."""
     studies = {study.name: study for study in LONGER}
     if name not in studies:
@@ -161,9 +174,7 @@ def reproduce_longer(
         *results.page.caveats,
         *_published(results, [s for s in results.page.sections if not s.folded], study, project),
     ]
-    (project / "results" / "published" / f"{name}.md").write_text(
-        "\n\n".join(parts) + "\n", "utf-8"
-    )
+    (project / _PUBLISHED / f"{name}.md").write_text("\n\n".join(parts) + "\n", "utf-8")
     return results
 
 
@@ -187,7 +198,7 @@ def _published(
     prefix: str = "",
 ) -> list[str]:
     """The sections as Markdown; their pictures are copied to `results/published/<study>/`."""
-    folder = project / "results" / "published" / study.name
+    folder = project / _PUBLISHED / study.name
     folder.mkdir(parents=True, exist_ok=True)
     parts = [f"> Failed: {failure.subject} ({failure.status})." for failure in results.failures]
     for section in sections:

@@ -1,21 +1,41 @@
 """Flags into settings, and a run's results onto the terminal."""
 
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from eegbench.api.commands import execute
 from eegbench.api.config_file import parse_yaml
 from eegbench.api.planning import Command, plan
-from eegbench.api.running import execute
-from eegbench.cli.terminal import show_results
+from eegbench.api.reporting import Results
+from eegbench.cli.terminal import show_results, tell
 from eegbench.core.errors import InputError
 
 
 def run(command: Command, **flags: Any) -> None:
-    results = execute(plan(command, flags.pop("inputs"), settings_from(**flags)))
-    show_results(results)
-    if results.failures:
+    _show([execute(plan(command, flags.pop("inputs"), settings_from(**flags)))])
+
+
+def reproduce(study: str | None, assignments: tuple[str, ...], jobs: str | None) -> None:
+    from eegbench.api import reproduction
+
+    flags = [f"--set {shlex.quote(assignment)}" for assignment in assignments]
+    _show(reproduction.reproduce(study, Path.cwd(), settings_from(assignments, jobs=jobs), flags))
+
+
+def _show(outcomes: Iterable[Results | str]) -> None:
+    """Print each as it comes, and end with status 1 if anything failed."""
+    failed = False
+    for outcome in outcomes:
+        if isinstance(outcome, str):
+            tell(outcome)
+        else:
+            show_results(outcome)
+            failed |= bool(outcome.failures)
+    if failed:
         raise click.exceptions.Exit(1)
 
 

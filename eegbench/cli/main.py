@@ -146,7 +146,7 @@ def reproduce(**flags: Any) -> None:
     that one and writes its page in results/published/. The study inverse-2008-choices repeats
     the 2008 paper under each choice that it leaves open.
     """
-    from eegbench.cli.reproduce import reproduce
+    from eegbench.cli.experiment import reproduce
 
     reproduce(**flags)
 

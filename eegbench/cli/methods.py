@@ -9,10 +9,13 @@ from pydantic_core import to_json
 from eegbench.cli.terminal import show_table
 from eegbench.core.errors import unknown
 from eegbench.core.parameters import parameter_model
-from eegbench.core.registry import REGISTRIES, Method, Registry, decompositions, inverse_methods
+from eegbench.core.registry import (
+    METHODS_OF,
+    REGISTRIES,
+    Method,
+)
 
-_REGISTRIES: dict[str, Registry[Any]] = {"invert": inverse_methods, "rank-ica": decompositions}
-_OTHERS = [it for it in REGISTRIES if it.kind not in (inverse_methods.kind, decompositions.kind)]
+_OTHERS = [it for it in REGISTRIES if all(it is not own for own in METHODS_OF.values())]
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 _TYPES = {"array": "list", "boolean": "true or false", "object": "mapping", "string": "text"}
 
@@ -27,7 +30,7 @@ class _LenientSchema(GenerateJsonSchema):
 
 
 def list_methods() -> None:
-    for command, registry in _REGISTRIES.items():
+    for command, registry in METHODS_OF.items():
         click.echo(f"{registry.kind.capitalize()}s, for `eegbench {command}`:")
         width = max(map(len, registry))
         for name, method in sorted(registry.items()):

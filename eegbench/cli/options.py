@@ -19,11 +19,10 @@ def _all_of(*decorators: Decorator) -> Decorator:
 
 
 def complete_method(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from eegbench.core.registry import decompositions, inverse_methods
+    from eegbench.core.registry import METHODS_OF
 
-    by_command = {"invert": [*inverse_methods], "rank-ica": [*decompositions]}
-    names = by_command.get(context.info_name or "", [*inverse_methods, *decompositions])
-    return [name for name in names if name.startswith(typed.lower())]
+    commands = [context.info_name] if context.info_name in METHODS_OF else METHODS_OF
+    return [name for it in commands for name in METHODS_OF[it] if name.startswith(typed.lower())]
 
 
 plugin = click.option(

@@ -8,7 +8,7 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from eegbench.api.results import Results
+from eegbench.api.reporting import Results
 from eegbench.core.records import Note
 from eegbench.report.notes import grouped
 

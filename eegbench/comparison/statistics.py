@@ -10,7 +10,7 @@ from math import comb
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from eegbench.core.records import Array
 
@@ -58,7 +58,7 @@ def mean_p(differences: Array) -> float:
 
 def errors_apart(n_methods: int, degrees_of_freedom: float = np.inf) -> float:
     """The standard errors by which any two of so many equal methods differ, at most, in 95%."""
-    return float(stats.t.isf(LEVEL / 2 / max(comb(n_methods, 2), 1), degrees_of_freedom))
+    return -float(special.stdtrit(degrees_of_freedom, LEVEL / 2 / max(comb(n_methods, 2), 1)))
 
 
 def holm(p_values: Array) -> Array:

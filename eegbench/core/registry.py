@@ -245,6 +245,9 @@ REGISTRIES: tuple[Registry[Any], ...] = (
     decomposition_measures,
 )
 
+METHODS_OF: dict[str, Registry[Any]] = {"invert": inverse_methods, "rank-ica": decompositions}
+"""By command, the methods that it runs."""
+
 inverse_method = inverse_methods.register
 decomposition = decompositions.register
 source_simulator = source_simulators.register

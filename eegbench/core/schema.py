@@ -51,11 +51,17 @@ class Settings(BaseModel):
                 raise _about(typed, str(unknown("key", str(typed), cls.model_fields)))
             if (key or typed) in clean:
                 raise _about(typed, "This key is given twice. Keep one.")
-            if key is None:
-                clean[str(typed)] = value
-            else:
-                clean[key] = _as_declared(key, value, cls.model_fields[key].annotation)
-        return clean
+            clean[key or str(typed)] = value
+        types = {key: field.annotation for key, field in cls.model_fields.items()}
+        return {
+            key: _as_declared(key, value, types[key]) if key in types else value
+            for key, value in cls._expanded(clean).items()
+        }
+
+    @classmethod
+    def _expanded(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Spell out short forms, and what one key implies of another. Keys are as the fields."""
+        return given
 
 
 def canonical_key(key: object) -> str:

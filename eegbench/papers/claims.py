@@ -27,11 +27,8 @@ def by_parts(parts: Iterable[bool]) -> Finding:
     return "holds" if all(held) else "partly" if any(held) else "does not hold"
 
 
-def verdict_table(name: str, verdicts: Sequence[ClaimVerdict], caption: str = "") -> Table:
-    return Table(
-        name,
-        pd.DataFrame([asdict(verdict) for verdict in verdicts]),
-        caption,
-        headers={"number": "No.", "claim": "Claim", "verdict": "Verdict", "evidence": "Evidence"},
-        marked={(row, "verdict") for row in range(len(verdicts))},
-    )
+def verdict_table(name: str, verdicts: Sequence[ClaimVerdict], caption: str) -> list[Table]:
+    """None if the run can test no claim."""
+    frame = pd.DataFrame([asdict(verdict) for verdict in verdicts])
+    marked = {(row, "verdict") for row in frame.index}
+    return [Table(name, frame, caption, {"number": "No."}, marked=marked)] if verdicts else []

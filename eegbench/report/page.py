@@ -29,7 +29,7 @@ class Table:
     """A sortable table, also written as `tables/<name>.csv` and `.tex`.
 
     frame: its columns are shown and its index is not. Missing values are left empty.
-    headers: the heading of a column, where it differs from its name.
+    headers: the heading of a column, where it is not its name in words: `Model error`.
     formats: a format spec such as `.1f` by column; other floats get three significant digits.
     marked: the (row position, column name) of cells to set in bold.
     """
@@ -47,7 +47,7 @@ class Table:
 
     @property
     def headings(self) -> list[str]:
-        return [self.headers.get(column, str(column)) for column in self.columns]
+        return [self.headers.get(column, _in_words(str(column))) for column in self.columns]
 
     @property
     def numeric(self) -> list[bool]:
@@ -114,6 +114,11 @@ class Page:
     table: Table
     sections: Sequence[Section]
     caveats: Sequence[str] = ()
+
+
+def _in_words(name: str) -> str:
+    """A single letter, such as p, is a symbol, and keeps its case."""
+    return name if len(name) < 2 else name[0].upper() + name[1:].replace("_", " ")
 
 
 def _formatted(value: Any, spec: str | None) -> str:

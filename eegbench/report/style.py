@@ -1,14 +1,17 @@
 """One look for every figure: sized for a journal's page, and legible to the colour-blind."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # The widths of two columns of a journal, and of one.
 PAGE_INCHES = 7.2
 COLUMN_INCHES = 3.5
+ROW_INCHES = 0.19
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -42,3 +45,22 @@ def house_style() -> AbstractContextManager[None]:
 def new_figure(width: float = PAGE_INCHES, height: float = 3.0, *, layout: bool = True) -> Figure:
     """A figure in inches, apart from pyplot. Without `layout`, many axes draw much faster."""
     return Figure(figsize=(width, height), layout="constrained" if layout else None)
+
+
+def series_look(index: int) -> dict[str, Any]:
+    """The colour and marker of the n-th line, whose pair repeats only after 56."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def rows_figure(
+    labels: Sequence[str], n_panels: int = 1, width: float = PAGE_INCHES
+) -> tuple[Figure, Sequence[Axes]]:
+    """Panels side by side, with a faint line at y = 0, 1, ... for each label from the top."""
+    figure = new_figure(width, 0.85 + ROW_INCHES * len(labels))
+    panels = figure.subplots(1, n_panels, sharey=True, squeeze=False)[0]
+    panels[0].set_yticks(range(len(labels)), labels)
+    panels[0].set_ylim(len(labels) - 0.5, -0.5)
+    for axes in panels:
+        axes.grid(axis="y", color="0.92", linewidth=0.6)
+        axes.set_axisbelow(True)
+    return figure, panels

@@ -3,23 +3,21 @@
 Both kinds give an `instant` (channel,) or a `stretch` (channel, time), average-referenced.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from eegbench.core.errors import InputError
-from eegbench.core.records import Array, Note
-from eegbench.electrodes.caps import Cap
+from eegbench.core.records import Array
 from eegbench.electrodes.names import rows_of
 from eegbench.inverse.noise import shrunk
+from eegbench.recordings.records import Prepared
 from eegbench.simulation.courses import with_slope
 
 NoiseColour = Literal["white", "correlated", "brain"]
@@ -60,23 +58,9 @@ class Recorded:
     """data: (channel, time), high-passed, of which only `segments` (n, 2) are drawn from."""
 
     name: str
-    channels: tuple[str, ...]
-    cap: Cap | None
     data: Array
     sfreq: float
     segments: Array
-    notes: tuple[Note, ...]
-    checksums: dict[str, str]
-
-    def at(self, channels: Sequence[str]) -> Self:
-        """With these channels alone, in their order."""
-        try:
-            data = self.data[rows_of(channels, self.channels, f"usable channel of {self.name}")]
-        except InputError as error:
-            raise InputError(
-                f"noise: {error} Leave out `montage` and `channels` to use its own."
-            ) from None
-        return replace(self, channels=tuple(channels), data=data - data.mean(axis=0))
 
     @cached_property
     def covariance(self) -> Array:
@@ -108,6 +92,9 @@ class Recorded:
         return cut[:, :n_samples]
 
 
+NoiseSource = Coloured | Recorded
+
+
 def coloured_noise(colour: NoiseColour, electrodes_mm: Array, lead_field: Array) -> Coloured:
     """`correlated` falls by 1/e every 60 mm between electrodes, and `brain` comes from independent
     currents at every source point. In both, a tenth of the power is white across the channels.
@@ -123,8 +110,7 @@ def coloured_noise(colour: NoiseColour, electrodes_mm: Array, lead_field: Array)
     return Coloured(shrunk(shape, _SENSOR_SHARE), 1.0)
 
 
-def load_noise(path: Path, *, second_half: bool) -> Recorded:
-    """One half of a recording, so that scored and held-out cases share no sample."""
+def load_noise(path: Path) -> Prepared:
     from eegbench.recordings.finding import find_recordings
     from eegbench.recordings.load import load
     from eegbench.recordings.preprocess import preprocess
@@ -132,20 +118,19 @@ def load_noise(path: Path, *, second_half: bool) -> Recorded:
 
     if len(files := find_recordings([path])) > 1:
         raise InputError(f"noise: {path} holds {len(files)} recordings. Give one.")
-    found = preprocess(load(files[0], Loading(), eyes=False), Steps())
-    notes = tuple(note for note in found.notes if note.level != "info")
-    middle = found.data.shape[1] // 2
-    segments = found.segments.clip(middle, None) if second_half else found.segments.clip(0, middle)
-    return Recorded(
-        path.name,
-        found.channels,
-        found.cap,
-        found.data,
-        found.sfreq,
-        segments,
-        notes,
-        found.checksums,
-    )
+    return preprocess(load(files[0], Loading(), eyes=False), Steps())
+
+
+def recorded_noise(name: str, found: Prepared, channels: Sequence[str], *, late: bool) -> Recorded:
+    """A recording's first half or its `late` one, so that scored and held-out cases share none."""
+    try:
+        data = found.data[rows_of(channels, found.channels, f"usable channel of {name}")]
+    except InputError as error:
+        advice = "Leave out `montage` and `channels` to use its own."
+        raise InputError(f"noise: {error} {advice}") from None
+    middle = data.shape[1] // 2
+    segments = found.segments.clip(middle, None) if late else found.segments.clip(0, middle)
+    return Recorded(name, data - data.mean(axis=0), found.sfreq, segments)
 
 
 def noise_scale(noise: Array, signal: Array, snr: float, used: Array) -> float:

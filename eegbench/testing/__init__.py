@@ -1,9 +1,8 @@
 """Small inputs and the contract checks, for the authors of methods."""
 
 from eegbench.core.checks import BrokenContract
-from eegbench.testing.decompositions import check_decomposition
+from eegbench.testing.contracts import check_decomposition, check_inverse_method
 from eegbench.testing.examples import small_mixture, small_problem, small_recording
-from eegbench.testing.inverse import check_inverse_method
 
 __all__ = [
     "BrokenContract",

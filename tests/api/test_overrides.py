@@ -30,7 +30,7 @@ def test_true_is_refused_for_a_group_that_is_no_switch(key, tmp_path):
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda it: it.usage)
 def test_the_defaults_are_what_validation_would_make_them(experiment):
-    defaults = [field.default for field in experiment.part("config").model_fields.values()]
+    defaults = [field.default for field in experiment.config.model_fields.values()]
     each = [it for default in defaults for it in (default if type(default) is tuple else [default])]
     groups = [it for it in each if isinstance(it, Settings)]
     assert groups or "suite" in experiment.keys

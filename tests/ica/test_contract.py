@@ -15,7 +15,7 @@ from eegbench.core.registry import decompositions
 from eegbench.ica import DEFAULT_METHODS, PAPER_METHODS
 from eegbench.ica.numerics.whitening import sphering
 from eegbench.simulation.subjects import simulate_subject
-from eegbench.testing.decompositions import check_decomposition
+from eegbench.testing.contracts import check_decomposition
 from eegbench.testing.examples import small_recording
 from tests.ica.mixtures import METHODS, distance, fit
 

@@ -7,7 +7,7 @@ from eegbench.core.checks import BrokenContract
 from eegbench.core.errors import InputError, Skipped
 from eegbench.core.records import Estimate
 from eegbench.core.registry import inverse_methods
-from eegbench.testing.inverse import check_inverse_method
+from eegbench.testing.contracts import check_inverse_method
 
 
 @pytest.mark.parametrize("name", sorted(inverse_methods))

@@ -8,8 +8,8 @@ import pytest
 
 import eegbench
 from eegbench.core.records import MethodFacts
-from eegbench.papers.vega2008 import claims, tables
-from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
+from eegbench.papers.vega2008 import claims, simulated
+from eegbench.papers.vega2008.claims import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import EIGHT, MEASURES, REGIONS, lineup, published_table
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -89,7 +89,7 @@ def test_bn_of_width_stands_beside_the_verdict_and_does_not_decide_it(scores):
     best_bn = next(claims.enet_is_best(scores, {0.5: "enet"}))
     assert best_bn.verdict == HOLDS
     assert "after seeing the table: 0 (does not hold)" in best_bn.evidence
-    cells = next(tables.table_1(scores, EIGHT, pd.Series(0.5, REGIONS))).frame
+    cells = next(simulated.table_1(scores, EIGHT, pd.Series(0.5, REGIONS))).frame
     assert cells.at[7, "BN, ours of width"] == f"{np.exp(2 - 2 - 1 / 2):.2f} ± 0.00"
 
 
@@ -140,7 +140,7 @@ def test_the_outlines_hold_their_landmarks_in_both_hemispheres():
 
 
 def test_table_1_marks_the_best_two_of_ours_and_of_the_papers(scores):
-    table = next(tables.table_1(scores, EIGHT, pd.Series(0.5, REGIONS)))
+    table = next(simulated.table_1(scores, EIGHT, pd.Series(0.5, REGIONS)))
     cells = table.frame.set_index("Occipital")
     assert cells.loc["ENET L", ["BN, ours", "BN, paper"]].tolist() == ["0.80 ± 0.00", "0.96 ± 0.07"]
     assert cells.at["LORETA", "VN, paper"] == "2.6e-5 ± 5.8e-5"

@@ -96,7 +96,28 @@ def default_model_error(n_channels: int) -> float:
     return round(min(max(n_channels / 6000, 0.005), 0.05), 3)
 
 
-class EvokedConfig(RunConfig, Epoching):
+class Locating(RunConfig, Epoching):
+    """How a response is cut from a recording and inverted, whether or not its source is known."""
+
+    baseline: TimeSpan | None = (-0.2, 0.0)
+    """Its mean is subtracted from each trial; `null` subtracts nothing."""
+    highpass: Highpass = 0.1
+    """In Hz; 0 is off. Epochs and pieces too short for the filter are not filtered."""
+    head: HeadSettings = HeadSettings.model_construct()
+    """The head model and the source grid."""
+    model_error: ModelError | None = None
+    """The share of the signal's power that the head model is not trusted to explain. By default
+    it grows with the electrodes, from 0.005 for 30 to 0.05 for 300."""
+    rule: Rule = "discrepancy"
+    """The rule for lambda, for each method that has a `rule` and does not set it."""
+    methods: Annotated[Methods, Field(min_length=1)] = named(DEFAULT_METHODS)
+    """Names, or mappings of `name`, `label` and the method's parameters."""
+
+    def model_error_for(self, n_channels: int) -> float:
+        return default_model_error(n_channels) if self.model_error is None else self.model_error
+
+
+class EvokedConfig(Locating):
     """`eegbench invert` on recordings."""
 
     recording: Annotated[Several[UserPath], Field(min_length=1)]
@@ -121,25 +142,14 @@ class EvokedConfig(RunConfig, Epoching):
     """Invert the sample nearest this time. Without it or `window`, the largest peak is taken."""
     window: TimeSpan | None = None
     """Invert the mean between the samples nearest these two times, both included."""
-    baseline: TimeSpan | None = (-0.2, 0.0)
-    """Its mean is subtracted from each trial; `null` subtracts nothing."""
-    highpass: Highpass = 0.1
-    """In Hz; 0 is off. Epochs and pieces too short for the filter are not filtered."""
     outliers: Annotated[float, Field(ge=2)] | None = 5.0
     """Leave out a trial that strays this many times as far as the usual one; `null` keeps all."""
     ica: UserPath | None = None
     """An `-ica.fif`, or a folder with one per recording. Its excluded components are removed."""
-    head: HeadSettings = HeadSettings.model_construct()
-    """The head model and the source grid."""
     whiten: bool = True
     """Whiten data and lead field by the noise's covariance."""
     noise_covariance: UserPath | None = None
     """An MNE `-cov.fif` of one recording, to whiten by in place of the baseline's covariance."""
-    model_error: ModelError | None = None
-    """The share of the signal's power that the head model is not trusted to explain. By default
-    it grows with the electrodes, from 0.005 for 30 to 0.05 for 300."""
-    rule: Rule = "discrepancy"
-    """The rule for lambda, for each method that has a `rule` and does not set it."""
     rehearsal: Annotated[int, Field(ge=0, le=1000), AfterValidator(_none_or_enough)] = 60
     """The number of planted cases that calibrate the radius and compare methods; 0 is off."""
     t2: bool = True
@@ -148,8 +158,6 @@ class EvokedConfig(RunConfig, Epoching):
     """The level of every test: of the response, of one method's T² map, and of the clusters."""
     permutations: Annotated[int, Field(ge=100, le=100_000)] = 1024
     """The number of permutations in a group's cluster test, and in the test of a `band`."""
-    methods: Annotated[Methods, Field(min_length=1)] = named(DEFAULT_METHODS)
-    """Names, or mappings of `name`, `label` and the method's parameters."""
     all_maps: bool | None = None
     """Give each person of a group every method's map and T², also as NIfTI and `.stc` files.
     By default, only if `methods` lists others than the default ones."""
@@ -213,9 +221,6 @@ class EvokedConfig(RunConfig, Epoching):
         if self.noise_covariance and not self.whiten:
             raise ValueError("`noise_covariance` is there to whiten by. Remove it, or `whiten`.")
         return self
-
-    def model_error_for(self, n_channels: int) -> float:
-        return default_model_error(n_channels) if self.model_error is None else self.model_error
 
     @property
     def wants_all_maps(self) -> bool:

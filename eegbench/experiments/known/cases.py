@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,7 +14,7 @@ from eegbench.core.records import Array, Note, Problem
 from eegbench.core.schema import canonical_key, validate
 from eegbench.core.text_tables import number, read_rows
 from eegbench.experiments.evoked.conditions import read_subject
-from eegbench.experiments.evoked.config import EvokedConfig
+from eegbench.experiments.evoked.config import EvokedConfig, Locating
 from eegbench.experiments.evoked.response import Moment, largest_peak, response_of
 from eegbench.experiments.known.config import KnownConfig
 from eegbench.heads.atlas import region_names
@@ -59,7 +58,7 @@ class KnownCase:
 
 def table_cases(path: Path, config: KnownConfig) -> list[Callable[[], KnownCase]]:
     """For each row, the function that reads it. Every row is checked before any is read."""
-    cases = []
+    cases: list[Callable[[], KnownCase]] = []
     for line, row in _rows(path):
         where = f"{path.name}, line {line}"
         with about(where):
@@ -67,7 +66,7 @@ def table_cases(path: Path, config: KnownConfig) -> list[Callable[[], KnownCase]
         cases.append(partial(_case, row, settings, position, where))
     if not cases:
         raise InputError(f"{path} lists no recording. Add a row under its header.")
-    return list(cases)
+    return cases
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -85,10 +84,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         if any(row.cells[len(columns) :]):
             raise InputError(f"{path}, line {row.line}: it has more cells than the header.")
         if cells != columns:
-            yield (
-                row.line,
-                {name: cell for name, cell in zip(columns, row.cells, strict=False) if cell},
-            )
+            by_column = zip(columns, row.cells, strict=False)
+            yield row.line, {name: cell for name, cell in by_column if cell}
 
 
 def _heading(cell: str) -> str:
@@ -99,8 +96,7 @@ def _heading(cell: str) -> str:
 
 def _settings(row: dict[str, str], config: KnownConfig, folder: Path) -> EvokedConfig:
     """The config with which `eegbench invert` would read this row's recording."""
-    shared = type(config).model_fields.keys() & EvokedConfig.model_fields.keys()
-    given: dict[str, Any] = config.model_dump(mode="json", include=shared - {"methods"})
+    given = config.model_dump(mode="json", include=Locating.model_fields.keys() - {"methods"})
     given |= {key: row[key] for key in ("recording", "head", "event") if key in row}
     times = row.get("time", "").replace(",", ".").split(" to ")
     given |= {"window": times} if len(times) > 1 else {"latency": times[0] or None}

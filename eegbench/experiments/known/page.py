@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,14 @@ from eegbench.experiments.known.config import KnownConfig
 from eegbench.experiments.known.seizures import CITATION
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.report.methods import methods_section
-from eegbench.report.page import Page, Picture, Section, Table
-from eegbench.report.style import COLOURS, COLUMN_INCHES, GREY, MARKERS, new_figure
+from eegbench.report.page import Block, Page, Picture, Section, Table
+from eegbench.report.style import (
+    COLUMN_INCHES,
+    GREY,
+    MARKERS,
+    rows_figure,
+    series_look,
+)
 from eegbench.report.words import count, in_prose
 
 _SEIZURES = (
@@ -29,57 +34,43 @@ _SEIZURES = (
 
 def page(config: KnownConfig, folder: Path) -> Page:
     board, scores, cases = (
-        read_csv(folder / f"{name}.csv", text=["subject"])
-        for name in ("leaderboard", "scores", "cases")
+        read_csv(folder / f"{n}.csv") for n in ("leaderboard", "scores", "cases")
     )
     methods, criteria = read_methods(folder), read_criteria(folder)
     seizures = config.known_sources == "seizures"
     unit = "patient" if seizures else "subject"
     chance_mm = float(cases.groupby("subject")["chance_error_mm"].mean().mean())
     inside = (scores["error_mm"] == 0).groupby(scores["method"]).sum()
-    marks = {
-        it.label: " (control)" if it.control else " †" if it.inferred else "" for it in methods
-    }
-    shown = board[["method", *criteria, "status"]].assign(
-        method=board["method"] + board["method"].map(marks)
-    )
+    marks = {it.label: " (control)" if it.control else " †" * bool(it.inferred) for it in methods}
+    shown = board[["method", *criteria, "status"]].copy()
+    shown["method"] += shown["method"].map(marks)
     if (cases["true_points"] > 1).any():
         shown.insert(2, "inside", board["method"].map(inside))
-    table = Table(
-        "leaderboard",
-        shown,
+    caption = (
         f"Real recordings. Means over the {unit}s. The error is from the estimate's maximum to "
         "the true position, or to the nearest point of the true region."
-        + " † is partly our own definition."
-        * any(it.inferred for it in methods),
-        {"method": "Method", "inside": f"Inside, of {len(cases)}", "status": "Status"}
-        | {name: it.title for name, it in criteria.items()},
-        {name: ".1f" if name.endswith("_mm") else ".2f" for name in criteria},
     )
-    errors = (
-        scores.pivot_table("error_mm", "method", "case").reindex(board["method"]).dropna(how="all")
-    )
+    caption += " † is partly our own definition." * any(it.inferred for it in methods)
+    headers = {name: it.title for name, it in criteria.items()}
+    headers["inside"] = f"Inside, of {len(cases)}"
+    formats = {name: ".1f" if name.endswith("_mm") else ".2f" for name in criteria}
+    table = Table("leaderboard", shown, caption, headers, formats)
+
+    errors = scores.pivot_table("error_mm", "method", "case")
+    errors = errors.reindex(board["method"], columns=cases.index).dropna(how="all")
     draw = partial(_errors_figure, errors, cases["subject"], chance_mm)
     caption = f"Each recording's error, marked by {unit}. The line is that of a random point."
-    done = _SEIZURES if seizures else "Each recording was prepared as by `eegbench invert`."
-    return Page(
-        "Inverse methods on real sources of known place",
-        f"{count(len(cases), 'real recording')} of {count(cases['subject'].nunique(), unit)}. "
-        f"{_verdict(board, cases['subject'].nunique(), unit)} A random point errs by "
-        f"{chance_mm:.0f} mm.",
-        table,
-        [
-            Section(
-                "Leaderboard", [table, *[Picture("errors", draw, caption)] * bool(len(errors))]
-            ),
-            methods_section(
-                [done, f"A {unit}'s recordings were averaged before any test."],
-                methods,
-                read_version(folder),
-                [CITATION] if seizures else [],
-            ),
-        ],
+    blocks: list[Block] = [table, Picture("errors", draw, caption)] if len(errors) else [table]
+    done = [_SEIZURES if seizures else "Each recording was prepared as by `eegbench invert`."]
+    done.append(f"A {unit}'s recordings were averaged before any test.")
+    how = methods_section(done, methods, read_version(folder), [CITATION] if seizures else [])
+    n_subjects = cases["subject"].nunique()
+    headline = (
+        f"{count(len(cases), 'real recording')} of {count(n_subjects, unit)}. "
+        f"{_verdict(board, n_subjects, unit)} A random point errs by {chance_mm:.0f} mm."
     )
+    title = "Inverse methods on real sources of known place"
+    return Page(title, headline, table, [Section("Leaderboard", blocks), how])
 
 
 def _verdict(board: pd.DataFrame, n_subjects: int, unit: str) -> str:
@@ -101,21 +92,13 @@ def _verdict(board: pd.DataFrame, n_subjects: int, unit: str) -> str:
 
 def _errors_figure(errors: pd.DataFrame, subjects: pd.Series, chance_mm: float) -> Figure:
     """errors: methods by cases."""
-    figure = new_figure(COLUMN_INCHES, 0.9 + 0.2 * len(errors))
-    axes = figure.subplots()
-    rows, offsets = np.arange(len(errors)), np.linspace(-0.25, 0.25, len(subjects) + 2)[1:-1]
+    figure, (axes,) = rows_figure(list(errors.index), width=COLUMN_INCHES)
+    heights = np.arange(len(errors))[:, None] + np.linspace(-0.25, 0.25, len(subjects) + 2)[1:-1]
     for index, (subject, cases) in enumerate(subjects.groupby(subjects, sort=False)):
-        heights = rows[:, None] + offsets[cases.index]
-        look: dict[str, Any] = {
-            "color": COLOURS[index % len(COLOURS)],
-            "marker": MARKERS[index % len(MARKERS)],
-        }
-        own = errors.reindex(columns=cases.index)
-        axes.plot(own.to_numpy().ravel(), heights.ravel(), ls="", ms=3, label=subject, **look)
+        x, y = errors[cases.index].to_numpy().ravel(), heights[:, cases.index].ravel()
+        axes.plot(x, y, ls="", ms=3, label=subject, **series_look(index))
     axes.axvline(chance_mm, color=GREY, ls="--", lw=0.8)
-    axes.set(
-        yticks=rows, yticklabels=errors.index, xlabel="Error, mm", ylim=(len(rows) - 0.5, -0.5)
-    )
+    axes.set_xlabel("Error, mm")
     if subjects.nunique() <= len(MARKERS):
         figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure

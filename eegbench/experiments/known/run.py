@@ -1,6 +1,8 @@
 """Every method on every real case, into the leaderboard. The subject is the unit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from eegbench.core.registry import Measure, Method, inverse_methods, localisatio
 from eegbench.core.seeds import derive_seed
 from eegbench.core.tables import write_csv
 from eegbench.engine.run import Run
-from eegbench.experiments.calls import attempt, in_order
+from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen, blind_methods, method_facts
 from eegbench.experiments.fit import fit
 from eegbench.experiments.known.cases import KnownCase, table_cases
@@ -30,7 +32,8 @@ from eegbench.inverse.source_maps import SourceMap, source_map
 AXES = ["x_mm", "y_mm", "z_mm"]
 # The other built-in measures need the true amplitudes or peaks, which no real source gives.
 _MEASURES = ("error_mm", "dispersion_mm", "auc_close", "auc_far", "dice")
-_CASES_AT_ONCE = 2
+_NAMES = ("case", "recording", "subject")
+_AT_ONCE = 2
 
 Row = dict[str, Any]
 
@@ -42,39 +45,35 @@ def run(config: KnownConfig, run: Run, folder: Path) -> Provenance:
     if isinstance(table := config.known_sources, Path):
         readers, provenance.inputs = table_cases(table, config), checksums([table])
     else:
-        readers = seizure_cases(config.model_error)
+        readers = seizure_cases(config)
 
-    def score_case(
-        numbered: tuple[int, Callable[[], KnownCase]],
-    ) -> tuple[Row, list[Row], Provenance]:
-        number, case = numbered[0], numbered[1]()
-        own = Provenance(list(case.notes), case.inputs)
-        names = {"case": number, "recording": case.recording, "subject": case.subject}
+    def score_case(number: int, case: KnownCase) -> tuple[Row, Provenance, list[Trial]]:
         for chosen in methods:
             check_parameters(chosen.parameters, case.problem)
-        rows = in_order(
-            run, lambda it: _trial(run, it, number, case, measures, config.seed, own), methods
-        )
-        return names | _described(case), [names | row for row in rows], own
+        trials = in_order(run, partial(_trial, run, number, case, measures, config.seed), methods)
+        return _described(number, case), Provenance(list(case.notes), case.inputs), trials
 
-    cases, scores = [], []
-    done = in_order(run, score_case, enumerate(readers), "Known sources", _CASES_AT_ONCE)
-    for described, rows, own in done:
+    cases, scores, numbers = [], [], range(len(readers))
+    done = in_order(run, lambda n: score_case(n, readers[n]()), numbers, "Known sources", _AT_ONCE)
+    for described, own, trials in done:
         cases.append(described)
-        scores += rows
         provenance.inputs |= own.inputs
-        provenance.notes += [note for note in own.notes if note not in provenance.notes]
-        provenance.failures += sorted(own.failures, key=lambda failure: failure.subject)
+        provenance.notes += own.notes
+        for chosen, trial in zip(methods, trials, strict=True):
+            scores.append({key: described[key] for key in _NAMES} | trial.values)
+            provenance.failures += [Failure.of(it) for it in trial.errors.values() if it.failed]
+            if (end := trial.errors.get("")) and end.status == "skipped":
+                provenance.notes.append(Note(chosen.label, f"Skipped: {end.message}", "warning"))
     write_csv(pd.DataFrame(cases), folder / "cases.csv")
-    entries = [choice.model_dump(mode="json") for choice in config.methods]
-    facts = [method_facts(entry, inverse_methods, config.rule) for entry in entries]
+    facts = [method_facts(dict(choice), inverse_methods, config.rule) for choice in config.methods]
     _write_scores(scores, measures, facts, folder)
-    return provenance
+    return replace(provenance, notes=list(dict.fromkeys(provenance.notes)))
 
 
-def _described(case: KnownCase) -> Row:
+def _described(number: int, case: KnownCase) -> Row:
     true = case.truth.positions_mm[case.truth.active]
     return {
+        **dict(zip(_NAMES, (number, case.recording, case.subject), strict=True)),
         **dict(zip(AXES, true.mean(axis=0), strict=True)),
         "true_points": len(true),
         "sensors": len(case.problem.gain),
@@ -84,31 +83,20 @@ def _described(case: KnownCase) -> Row:
 
 
 def _trial(
-    run: Run,
-    chosen: Chosen,
-    number: int,
-    case: KnownCase,
-    measures: Sequence[Measure],
-    seed: int,
-    provenance: Provenance,
-) -> Row:
+    run: Run, number: int, case: KnownCase, measures: Sequence[Measure], seed: int, chosen: Chosen
+) -> Trial:
     label, method = f"{case.recording}: {chosen.label}", chosen.method
     problem = case.over_time if method.temporal else case.problem
     given: dict[str, Any] = {"method": method, "parameters": chosen.parameters, "problem": problem}
-    given |= {"seed": derive_seed(seed, "fit", case.recording), "deadline": True}
-    fitted = attempt(run, provenance.failures, label, _fit, **given)
-    trial = Trial(
-        number, case.truth, {"method": chosen.label, "status": fitted.status} | fitted.values
-    )
-    if fitted.status == "skipped":
-        provenance.notes.append(Note(chosen.label, f"Skipped: {fitted.message}", "warning"))
+    fitted = run(label, _fit, deadline=True, seed=derive_seed(seed, "fit", case.recording), **given)
+    values = {"method": chosen.label, "status": fitted.status} | fitted.values
+    trial = Trial(number, case.truth, values, {} if fitted.status == "ok" else {"": fitted})
     if np.any(amplitude := trial.values.pop("amplitude", 0)):
         estimate = SourceMap(problem.positions_mm, amplitude, case.truth.cell_mm3)
         trial.values.update(zip(AXES, estimate.maximum_mm, strict=True))
         applicable = [it for it in measures if not (it.of_currents and method.standardised)]
         add_scores(run, label, applicable, {trial: estimate})
-        provenance.failures += [Failure.of(it) for it in trial.errors.values() if it.failed]
-    return trial.values
+    return trial
 
 
 def _fit(
@@ -128,8 +116,7 @@ def _write_scores(
     rows: list[Row], measures: Sequence[Measure], methods: Sequence[MethodFacts], folder: Path
 ) -> None:
     criteria = criteria_of(measures)
-    names = ["method", "case", "recording", "subject"]
-    scores = pd.DataFrame(rows).reindex(columns=[*names, *criteria, *AXES, "seconds", "status"])
+    scores = pd.DataFrame(rows, columns=["method", *_NAMES, *criteria, *AXES, "seconds", "status"])
     counted = penalised(scores, criteria.values(), methods)
     board = leaderboard(counted, criteria.values(), "subject", ["error_mm"], methods)
     # A subject with many recordings counts once in the means too.

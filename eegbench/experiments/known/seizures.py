@@ -11,8 +11,8 @@ from eegbench.core.checksums import checksums
 from eegbench.core.errors import InputError
 from eegbench.core.folders import data_folder
 from eegbench.core.records import Array
-from eegbench.experiments.evoked.config import default_model_error
 from eegbench.experiments.known.cases import KnownCase, TrueRegion
+from eegbench.experiments.known.config import KnownConfig
 from eegbench.heads.grid import grid_of, mesh_edges
 from eegbench.inverse.sensors import Sensors, sensors_of
 
@@ -26,15 +26,14 @@ _SFREQ = 500.0
 _HEAD_FILES = ("leadfield_75_20k", "fs_cortex_20k", "fs_cortex_20k_region_mapping")
 
 
-def seizure_cases(model_error: float | None) -> list[Callable[[], KnownCase]]:
+def seizure_cases(config: KnownConfig) -> list[Callable[[], KnownCase]]:
     folder = data_folder() / "deepsif"
     files = [folder / "anatomy" / f"{name}.mat" for name in _HEAD_FILES]
     if not all(path.is_file() for path in files):
         raise InputError(f"{folder} lacks the seizures. Run `eegbench fetch`.")
     arrays = {name: array for path in files for name, array in read_arrays(path).items()}
     sensors = _sensors(arrays["fwd"], arrays["pos"], arrays["tri"] - 1, arrays["rm"].astype(int))
-    if model_error is None:
-        model_error = default_model_error(len(arrays["fwd"]))
+    model_error = config.model_error_for(len(arrays["fwd"]))
     return [
         partial(_case, folder / "ictal" / "examples" / patient, number, sensors, model_error, files)
         for patient in _PATIENTS
@@ -59,12 +58,6 @@ def _case(
     removed = np.isin(np.arange(len(grid.points_mm)), read_arrays(resection)["resection_region"])
     allowing, variance = sensors.allowing_for(voltages, None, model_error)
     problem = allowing.problem(voltages, variance, np.arange(voltages.shape[1]) / _SFREQ)
-    return KnownCase(
-        f"{patient.name}-seizure-{number}",
-        patient.name,
-        problem,
-        problem,
-        TrueRegion(grid.points_mm, 1.0 * removed, grid.cell_mm3),
-        on_template=True,
-        inputs=checksums([samples, resection, *head_files]),
-    )
+    name, inputs = f"{patient.name}-seizure-{number}", checksums([samples, resection, *head_files])
+    truth = TrueRegion(grid.points_mm, 1.0 * removed, grid.cell_mm3)
+    return KnownCase(name, patient.name, problem, problem, truth, on_template=True, inputs=inputs)

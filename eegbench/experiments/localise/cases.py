@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,13 @@ from eegbench.inverse.methods.patches import spread_order
 from eegbench.inverse.source_maps import root_mean_square
 from eegbench.simulation import wrong_heads
 from eegbench.simulation.courses import rhythm_courses, source_courses
-from eegbench.simulation.noise import Coloured, Recorded, coloured_noise, load_noise, noise_scale
+from eegbench.simulation.noise import (
+    NoiseSource,
+    coloured_noise,
+    load_noise,
+    noise_scale,
+    recorded_noise,
+)
 from eegbench.simulation.patches import (
     PAPER_REGIONS,
     Patches,
@@ -87,28 +94,30 @@ def simulate_cases(
     first_draw: the number of the first random sources. Designs with one seed share their heads,
         and with other draws they share nothing else.
     """
-    simulator = _simulator(design)
-    files = [noise for noise in design.noises if isinstance(noise, Path)]
-    recorded = {path: load_noise(path, second_half=held_out) for path in files}
+    simulator = _simulator(design.drawn)
+    recorded = {noise: load_noise(noise) for noise in design.noises if isinstance(noise, Path)}
     computable = head is None and not design.head.file
     head = head or _head(design, next((it.cap for it in recorded.values()), None))
     _check_size(design, head)
     real, field_of = _true_heads(design, head, seed, computable)
     noises = {
-        level_name(noise): recorded[noise].at(head.cap.names)
+        level_name(noise): recorded_noise(
+            noise.name, recorded[noise], head.cap.names, late=held_out
+        )
         if isinstance(noise, Path)
         else coloured_noise(noise, head.cap.positions_mm, real.lead_field)
         for noise in design.noises
     }
-    notes = [*head.notes, *real.notes, *(n for it in recorded.values() for n in it.notes)]
+    repairs = [note for it in recorded.values() for note in it.notes if note.level != "info"]
     cases = list(_draw(design, head, real, seed, first_draw))
     made = _simulate(design, cases, simulator, head, real, field_of, noises, seed)
     inputs = {path: digest for it in recorded.values() for path, digest in it.checksums.items()}
-    return replace(made, notes=tuple(dict.fromkeys(notes)), inputs=inputs)
+    return replace(
+        made, notes=tuple(dict.fromkeys([*head.notes, *real.notes, *repairs])), inputs=inputs
+    )
 
 
-def _simulator(design: Design) -> Simulator:
-    sources = design.sources if isinstance(design.sources, RandomSources) else RandomSources()
+def _simulator(sources: RandomSources) -> Simulator:
     method, given = source_simulators.find(sources.kind), sources.model_extra or {}
     accepted = parameter_model(method.function).model_fields
     if stray := [key for key in given if not spelled(key, accepted)]:
@@ -167,12 +176,10 @@ def _true_heads(
     computable |= mismatch.head is not None
     centre, grid = wrong_heads.head_centre(model), model.grid
     if mismatch.off_grid:
-        inside = (
-            (lambda points: within_brain(settings, points))
-            if computable
-            else wrong_heads.within_spheres(model)
+        within = (
+            partial(within_brain, settings) if computable else wrong_heads.within_spheres(model)
         )
-        grid = displaced(grid, inside, generator(seed, "true grid"))
+        grid = displaced(grid, within, generator(seed, "true grid"))
 
     def field_of(number: int) -> Array:
         rng = generator(seed, "true electrodes", *([number] if number else []))
@@ -202,11 +209,11 @@ def _simulate(
     head: Head,
     real: Head,
     field_of: Callable[[int], Array],
-    noises: dict[str, Coloured | Recorded],
+    noises: dict[str, NoiseSource],
     seed: int,
 ) -> Simulation:
     """Make the data with the true heads, for methods that get `head`."""
-    table, time = pd.DataFrame([case.row for case in cases]), design.time
+    table, time, normals = pd.DataFrame([case.row for case in cases]), design.time, real.normals
     counts = np.array([[case.n_channels] for case in cases])
     used = np.argsort(spread_order(head.cap.positions_mm, len(head.cap.names))) < counts
     nearest = None if real is head else KDTree(head.grid.points_mm).query(real.grid.points_mm)[1]
@@ -225,9 +232,7 @@ def _simulate(
             changing = truth.patches[number][: len(case.patches.centres)]
             fields = np.tensordot(lead_field, changing, ([1, 2], [1, 2]))
             points = rng.choice(lead_field.shape[1], rhythm.steady)
-            axes = (
-                rng.normal(size=(len(points), 3)) if real.normals is None else real.normals[points]
-            )
+            axes = rng.normal(size=(len(points), 3)) if normals is None else normals[points]
             steady = np.einsum("cpk,pk->cp", lead_field[:, points], axes)
             return _rhythm_data(rhythm, fields, steady, noise, case.row["snr"], used[number], rng)
         if time is None or truth.patches is None or case.courses is None:
@@ -276,7 +281,7 @@ def _rhythm_data(
     rhythm: Rhythm,
     fields: Array,
     steady: Array,
-    noise: Coloured | Recorded,
+    noise: NoiseSource,
     snr: float,
     used: Array,
     rng: np.random.Generator,
@@ -321,12 +326,8 @@ def _draw(design: Design, head: Head, real: Head, seed: int, first_draw: int) ->
             )
         for number, (region, centre_mm) in enumerate(PAPER_REGIONS.items()):
             for draw, centre in enumerate(region_centres(real.grid, centre_mm), 5 * number):
-                yield case(
-                    region,
-                    draw,
-                    {},
-                    Patches(np.array([centre]), np.array([design.paper_extent_mm])),
-                )
+                patches = Patches(np.array([centre]), np.array([design.paper_extent_mm]))
+                yield case(region, draw, {}, patches)
         return
     depths = depth_gauge(head.grid.points_mm)(real.grid.points_mm)
     for levels in design.sweep.conditions:
@@ -389,9 +390,7 @@ def _sources(
 
     def together(number: int) -> Array:
         patches, courses = each(number), cases[number].courses
-        if courses is None:
-            return patches.sum(axis=0)
-        return root_mean_square(patches, courses)
+        return patches.sum(axis=0) if courses is None else root_mean_square(patches, courses)
 
     patches = _OnDemand(lambda number: _padded(each(number), most))
     return Truth(head.grid.points_mm, head.grid.cell_mm3, _OnDemand(together), patches)

@@ -1,4 +1,4 @@
-"""From the scores of an inversion to its tables and verdict.
+"""From the scores of an inversion to its tables and verdict, and those as its report reads them.
 
 The unit of every test and interval is a draw of sources. A sweep repeats each draw at every level,
 so its scores are first averaged over the levels.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from eegbench.comparison.criteria import Criterion, write_criteria
+from eegbench.comparison.criteria import Criterion, read_criteria, write_criteria
 from eegbench.comparison.leaderboard import (
     all_zero,
     by_unit,
@@ -27,10 +27,17 @@ from eegbench.comparison.statistics import paired_comparisons
 from eegbench.core.records import MethodFacts
 from eegbench.core.status import FAILED
 from eegbench.core.tables import read_csv, write_csv
+from eegbench.experiments.provenance import read_methods
 from eegbench.simulation.patches import PAPER_REGIONS
 
 PAPER_MEASURES = ("error_mm", "blur", "visibility", "en", "bn", "vn")
 
+_OF_A_FIT = ("lambda", "gcv", "gap", "seconds", "status")
+_COUNTS = ("cases", "failed", "skipped", "not_converged", "all_zero", "at_edge")
+OTHER_COLUMNS = {*_OF_A_FIT, *_COUNTS, "df", "edge", "oracle", "n", "fits", "mean_rank", "standing"}
+"""The names beside the measures' in tables and trials, which no measure may take."""
+OTHER_COLUMNS |= {"method", "case", "scenario", "region", "draw", "factor", "level"}
+OTHER_COLUMNS |= {"sources", "weights", "courses", "places"}
 TEXTS = ("factor", "level", "noise", "edge", "oracle", "parameters")
 VERDICT = "verdict.json"
 _FEWEST_TO_SPLIT = 12
@@ -56,8 +63,7 @@ class InverseVerdict:
 
 def score_columns(measures: Collection[str]) -> list[str]:
     """The columns of scores.csv that a fit and its scoring fill."""
-    fit = ["lambda", "gcv", "gap", "seconds", "status"]
-    return [*PAPER_MEASURES, *fit, *_further(measures), "df", "edge", "oracle"]
+    return [*PAPER_MEASURES, *_OF_A_FIT, *_further(measures), "df", "edge", "oracle"]
 
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
@@ -73,11 +79,8 @@ def conclude(
     model_error: float,
 ) -> None:
     """Write the tables and the verdict that follow from the folder's cases and scores."""
-    cases, counted = (
-        read_table(folder, "cases"),
-        counted_scores(folder, "scores", criteria, methods),
-    )
-    shown = _shown(criteria, measure, counted)
+    counted = counted_scores(folder, "scores", criteria, methods)
+    cases, shown = read_table(folder, "cases"), _shown(criteria, measure, counted)
     board = _leaderboard(counted, criteria, shown, methods)
     tested = [criterion for criterion in criteria.values() if criterion.best]
     ranked = {c: by_unit(counted, c.name, "draw").filter(board["method"]) for c in tested}
@@ -175,17 +178,15 @@ def _leaderboard(
     own |= {"all_zero": "sum", "at_edge": "sum"}
     board[list(own)] = flagged.groupby("method").agg(own)
     ends = [f"{name}_{end}" for name in names for end in ("low", "high")]
-    counts = ["cases", "failed", "skipped", "not_converged", "all_zero", "at_edge"]
-    columns = [*PAPER_MEASURES, *_further(criteria), "seconds", "gap", *ends, "mean_rank", *counts]
+    columns = [*PAPER_MEASURES, *_further(criteria), "seconds", "gap", *ends, "mean_rank", *_COUNTS]
     return board.rename(columns={"fits": "cases"})[columns].reset_index()
 
 
 def _crime_cost(counted: pd.DataFrame, criminal: pd.DataFrame, c: Criterion) -> pd.DataFrame:
     """Each method without the inverse crime against itself with it, on the same sources."""
     paired = counted[counted["case"].isin(criminal["case"])]
-    without, with_ = by_unit(paired, c.name, "draw").align(
-        by_unit(criminal, c.name, "draw"), join="inner"
-    )
+    without, with_ = (by_unit(scores, c.name, "draw") for scores in (paired, criminal))
+    without, with_ = without.align(with_, join="inner")
     pairs = [(method, f"{method} with the crime") for method in without]
     both = without.join(with_.add_suffix(" with the crime"))
     tested = paired_comparisons(both, higher_is_better=c.higher_is_better, pairs=pairs)
@@ -233,3 +234,43 @@ def _parts(cases: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
                 thirds = pd.qcut(cases[factor], 3, duplicates="drop")
                 for span, part in cases.groupby(thirds, observed=True):
                     yield factor, f"{max(span.left, 0):.1f} to {span.right:.1f}", part["case"]
+
+
+@dataclass(frozen=True, eq=False)
+class InverseResults:
+    """A finished inversion, as its report reads it."""
+
+    folder: Path
+    methods: list[MethodFacts]
+    criteria: Criteria
+    verdict: InverseVerdict
+    cases: pd.DataFrame
+    board: pd.DataFrame
+    tests: pd.DataFrame
+
+    @property
+    def shown(self) -> list[Criterion]:
+        """The measures of the verdict that some method has."""
+        return [
+            self.criteria[name] for name in self.verdict.shown if self.board[name].notna().any()
+        ]
+
+    @property
+    def ranking(self) -> list[str]:
+        return self.board["method"].tolist()
+
+    @property
+    def chance_mm(self) -> float:
+        return float(self.cases["chance_error_mm"].mean())
+
+    def standing(self, measure: str, *kinds: str) -> list[str]:
+        """The methods of these standings, kind by kind."""
+        stands = self.verdict.standings[measure]
+        return [method for kind in kinds for method in self.ranking if stands.get(method) == kind]
+
+
+def read_results(folder: Path) -> InverseResults:
+    methods, criteria = read_methods(folder), read_criteria(folder)
+    cases, board, tests = (read_table(folder, n) for n in ("cases", "leaderboard", "comparisons"))
+    verdict = InverseVerdict(**json.loads((folder / VERDICT).read_bytes()))
+    return InverseResults(folder, methods, criteria, verdict, cases, board, tests)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -21,18 +21,16 @@ from pydantic import (
 
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.hdf5 import open_result
-from eegbench.core.schema import Settings, Several, UserPath, canonical_key
+from eegbench.core.schema import Settings, Several, UserPath, canonical_key, spelled
 from eegbench.experiments.config import SWITCHES, FilesByLabel, Methods, RunConfig, named
 from eegbench.experiments.heads import HeadSettings
+from eegbench.experiments.localise.simulation import Simulation
 from eegbench.inverse import PAPER_METHODS
 from eegbench.inverse.selection import Rule
 from eegbench.inverse.sensors import ModelError
 from eegbench.recordings.settings import Band, ChannelNames, Montage
 from eegbench.simulation.courses import Waveform
 from eegbench.simulation.noise import NoiseColour
-
-if TYPE_CHECKING:
-    from eegbench.experiments.localise.simulation import Simulation
 
 Number = TypeVar("Number", int, float)
 
@@ -42,6 +40,7 @@ DEFAULT_MODEL_ERROR = 0.03
 TIME_METHODS = ("eloreta", "sloreta", "mxne", "enet-auto", "lcmv", "rap-music", "champagne")
 RHYTHM_METHODS = ("dipole-auto", "dics", "eloreta", "sloreta", "champagne")
 
+_PAPER_EXTENT_MM = 10.0
 _NO_CHANGE = {"off_grid": False, "skull_factor": 1, "scalp_factor": 1, "electrode_shift_mm": 0}
 _ONE_PLAIN_HEAD: dict[str, Any] = {"gain_error": 0, "heads": 1}
 
@@ -174,13 +173,9 @@ class Mismatch(Settings):
 
     def changes(self, head: HeadSettings) -> bool:
         """Whether the true head differs at all from this one."""
-        if self.head not in (None, head):
-            return True
-        if self.is_file:
-            return False
-        return bool(self.gain_error) or any(
-            getattr(self, key) != same for key, same in _NO_CHANGE.items()
-        )
+        changed = any(getattr(self, key) != same for key, same in _NO_CHANGE.items())
+        adjusted = not self.is_file and (changed or self.gain_error > 0)
+        return adjusted or self.head not in (None, head)
 
 
 class Time(Settings):
@@ -276,7 +271,7 @@ class Design(Settings):
     """The electrodes to use: by default those of 10-20, or all of a montage or forward file."""
     sources: Literal["paper"] | RandomSources = "paper"
     """`paper`, `random`, or the settings of random sources. A sweep implies `random`."""
-    paper_extent_mm: Millimetres = 10.0
+    paper_extent_mm: Millimetres = _PAPER_EXTENT_MM
     """The sigma of the paper's sources. Its 10 mm, read as a full width, is 4.247."""
     snr: OneOrRange[Snr] = 30.0
     """Signal RMS over noise RMS, exact in each case, or a range. `30 dB` is a ratio of 31.6."""
@@ -293,42 +288,27 @@ class Design(Settings):
     sweep: Sweep = Sweep.model_construct()
     """Factors to vary."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _switches(cls, given: Any) -> Any:
-        """Read `true` as a group of settings at their defaults, and `false` as none."""
-        items = given.items() if isinstance(given, dict) else ()
-        switches = {k: v for k, v in items if canonical_key(k) in SWITCHES and isinstance(v, bool)}
-        return (
-            given | {key: {} if on else None for key, on in switches.items()} if switches else given
-        )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _random_sources(cls, given: Any) -> Any:
-        """Read `sources: random` as its defaults, which a sweep also implies."""
-        if not isinstance(given, dict):
-            return given
-        keys = {canonical_key(key): key for key in given}
-        key = keys.get("sources", "sources")
-        sources = given.get(key, "random" if given.get(keys.get("sweep")) else "paper")
-        if isinstance(sources, dict | RandomSources) or canonical_key(sources) == "paper":
-            return given
-        if canonical_key(sources) != "random":
+    def _expanded(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """`true` and `random` stand for a group of settings at their defaults."""
+        for key in SWITCHES:
+            if isinstance(given.get(key), bool):
+                given[key] = {} if given[key] else None
+        sources = given.get("sources", "random" if given.get("sweep") else "paper")
+        if canonical_key(sources) == "random":
+            given["sources"] = {}
+        elif canonical_key(sources) != "paper" and not isinstance(sources, dict | RandomSources):
             raise ValueError(
                 f"sources: Give `paper`, `random` or {{cases: 100, ...}}; got {sources!r}."
             )
-        return {**given, key: {}}
+        return as_in_the_paper(given)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         swept = bool(self.sweep.factors)
         if self.sources == "paper" and swept:
             raise ValueError("sweep: A sweep needs random sources. Write `sources: random`.")
-        if (
-            self.sources != "paper"
-            and self.paper_extent_mm != Design.model_fields["paper_extent_mm"].default
-        ):
+        if self.sources != "paper" and self.paper_extent_mm != _PAPER_EXTENT_MM:
             raise ValueError("paper_extent_mm: For random sources, set `sources.extent_mm`.")
         if self.commits_crime and not self.mismatch.is_default:
             raise ValueError("mismatch: This applies only with `inverse_crime: false`. Add that.")
@@ -337,8 +317,7 @@ class Design(Settings):
                 "mismatch: This leaves the true head the same as the methods', which is the "
                 "inverse crime. Change something, or replace it with `inverse_crime: true`."
             )
-        pairs = self.sources if isinstance(self.sources, RandomSources) else RandomSources()
-        if pairs.mirrored and set(self.sweep.n_sources or span(pairs.n_sources)) != {2}:
+        if self.drawn.mirrored and set(self.sweep.n_sources or span(self.drawn.n_sources)) != {2}:
             raise ValueError("sources.mirrored: This makes a pair. Set `n_sources: 2`.")
         if len(self.channels) in (1, 2):
             raise ValueError(
@@ -370,11 +349,16 @@ class Design(Settings):
         return self
 
     @property
+    def drawn(self) -> RandomSources:
+        """Its random sources, or else as many and of the same kind as the paper's."""
+        if isinstance(self.sources, RandomSources):
+            return self.sources
+        return RandomSources(cases=20, extent_mm=(self.paper_extent_mm,), orientation="radial")
+
+    @property
     def n_cases(self) -> int:
-        if not isinstance(self.sources, RandomSources):
-            return 20
         sizes = [len(levels) for levels in self.sweep.factors.values()]
-        return self.sources.cases * (prod(sizes) if self.sweep.cross else sum(sizes) or 1)
+        return self.drawn.cases * (prod(sizes) if self.sweep.cross else sum(sizes) or 1)
 
     @property
     def n_heads(self) -> int:
@@ -387,8 +371,7 @@ class Design(Settings):
     @property
     def most_sources(self) -> int:
         """The most that a case has."""
-        most = span(self.sources.n_sources)[1] if isinstance(self.sources, RandomSources) else 1
-        return int(max(self.sweep.n_sources, default=most))
+        return int(max(self.sweep.n_sources or span(self.drawn.n_sources)))
 
     @property
     def commits_crime(self) -> bool:
@@ -407,25 +390,16 @@ class Tuning(Settings):
     """Values to try, by method and parameter, beside or in place of those that a method names."""
 
 
-def as_in_the_paper(given: Any) -> Any:
+def as_in_the_paper(given: dict[Any, Any]) -> dict[str, Any]:
     """Settings with a `paper` get one wrong head: the 2008 study knows of no errors in gains."""
-    keys = {canonical_key(key): key for key in given} if isinstance(given, dict) else {}
-    mismatch = given.get(key := keys.get("mismatch", "mismatch"), {}) if keys else None
-    if "paper" in keys and given[keys["paper"]] and isinstance(mismatch, dict):
-        typed = set(map(canonical_key, mismatch))
-        return given | {
-            key: mismatch | {k: v for k, v in _ONE_PLAIN_HEAD.items() if k not in typed}
-        }
-    return given
+    key = spelled("mismatch", given) or "mismatch"
+    if not given.get(spelled("paper", given)) or not isinstance(own := given.get(key, {}), dict):
+        return given
+    return given | {key: own | {k: v for k, v in _ONE_PLAIN_HEAD.items() if not spelled(k, own)}}
 
 
 class SimulateConfig(Design, RunConfig):
     """The settings of `eegbench simulate`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_in_the_paper(cls, given: Any) -> Any:
-        return as_in_the_paper(given)
 
 
 class InvertConfig(SimulateConfig):
@@ -456,13 +430,12 @@ class InvertConfig(SimulateConfig):
     keep_courses: NonNegativeInt = 1
     """The first cases, whose estimates are kept whole over time and, on a cortex, as .stc files."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _default_methods(cls, given: Any) -> Any:
-        typed = {canonical_key(k): v for k, v in given.items()} if isinstance(given, dict) else {}
+    def _expanded(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given = super()._expanded(given)
         for key, methods in (("time", TIME_METHODS), ("rhythm", RHYTHM_METHODS)):
-            if typed.get(key) not in (None, False) and "methods" not in typed:
-                return given | {"methods": methods}
+            if given.get(key) is not None:
+                given.setdefault("methods", methods)
         return given
 
     @model_validator(mode="after")
@@ -490,5 +463,5 @@ class InvertConfig(SimulateConfig):
                 most = int(max(file["cases/n_sources"][()]))
         return self.model_copy(update={"measure": "emd_mm"}) if most > 1 else self
 
-    def whitens(self, simulation: "Simulation") -> bool:
+    def whitens(self, simulation: Simulation) -> bool:
         return simulation.baseline is not None if self.whiten is None else self.whiten

@@ -1,9 +1,8 @@
 """Figures that compare inverse methods on simulated sources."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,18 +18,8 @@ from eegbench.core.records import Array
 from eegbench.experiments.localise.fits import Space
 from eegbench.inverse.measures.over_time import strongest_courses
 from eegbench.inverse.source_maps import SourceMap, TrueCourses
-from eegbench.report import brain, cortex
-from eegbench.report.style import (
-    BLUE,
-    COLOURS,
-    COLUMN_INCHES,
-    GREY,
-    MARKERS,
-    ORANGE,
-    PAGE_INCHES,
-    RED,
-    new_figure,
-)
+from eegbench.report import brain, cortex, style
+from eegbench.report.style import BLUE, GREY, PAGE_INCHES, ROW_INCHES, new_figure, rows_figure
 
 FACTORS = {
     "snr": "SNR",
@@ -42,7 +31,6 @@ FACTORS = {
     "correlation": "Correlation",
 }
 
-_ROW_INCHES = 0.19
 _FAINT = 0.1
 # Wider than a source, so that a ring hides none of it.
 _RING_POINTS = 17
@@ -53,21 +41,14 @@ def factor_title(factor: str) -> str:
 
 
 def ranking_figure(board: pd.DataFrame, measures: Sequence[Criterion], chance_mm: float) -> Figure:
-    figure, panels = _rows_figure(board["method"].tolist(), len(measures))
+    figure, panels = rows_figure(board["method"].tolist(), len(measures))
     for axes, measure in zip(panels, measures, strict=True):
         _intervals(axes, *(board[measure.name + end] for end in ("", "_low", "_high")))
         axes.set_xlabel(measure.title)
         if measure.name == "error_mm":
             axes.axvline(chance_mm, color=GREY, linestyle="--", linewidth=0.8)
-            axes.text(
-                chance_mm,
-                1,
-                "chance",
-                transform=axes.get_xaxis_transform(),
-                ha="center",
-                va="bottom",
-                color=GREY,
-            )
+            top = axes.get_xaxis_transform()
+            axes.text(chance_mm, 1, "chance", transform=top, ha="center", va="bottom", color=GREY)
         axes.set_xlim(left=0 if board[measure.name].min() >= 0 else None)
     return figure
 
@@ -75,7 +56,7 @@ def ranking_figure(board: pd.DataFrame, measures: Sequence[Criterion], chance_mm
 def crime_figure(
     cost: pd.DataFrame, methods: Sequence[str], measures: Sequence[Criterion]
 ) -> Figure:
-    figure, panels = _rows_figure(methods, len(measures))
+    figure, panels = rows_figure(methods, len(measures))
     for axes, measure in zip(panels, measures, strict=True):
         rows = cost[cost["measure"] == measure.name].set_index("method").reindex(methods)
         axes.axvline(0, color=GREY, linewidth=0.8)
@@ -89,11 +70,10 @@ def verdict_figure(
 ) -> Figure:
     """Whether the row's method beats the column's."""
     side = min(PAGE_INCHES / len(measures), 1.3 + 0.2 * len(ranking))
-    figure = new_figure(max(side * len(measures), COLUMN_INCHES), side + 0.5)
-    colours = ListedColormap([ORANGE, "0.88", BLUE])
-    for axes, measure in zip(
-        figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True
-    ):
+    figure = new_figure(max(side * len(measures), style.COLUMN_INCHES), side + 0.5)
+    colours = ListedColormap([style.ORANGE, "0.88", BLUE])
+    panels = figure.subplots(1, len(measures), squeeze=False)[0]
+    for axes, measure in zip(panels, measures, strict=True):
         tested = tests[tests["measure"] == measure.name]
         methods = [method for method in ranking if method in {*tested["first"], *tested["second"]}]
         signs = np.full((len(methods), len(methods)), np.nan)
@@ -119,9 +99,8 @@ def strata_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criteri
     methods = [method for method in methods if method in set(strata["method"])]
     factors = list(strata.groupby("factor", sort=False))
     widths = [part["level"].nunique() for _, part in factors]
-    figure = new_figure(
-        float(np.clip(1.2 + 0.3 * sum(widths), PAGE_INCHES, 30)), 1.0 + _ROW_INCHES * len(methods)
-    )
+    inches = float(np.clip(1.2 + 0.3 * sum(widths), PAGE_INCHES, 30))
+    figure = new_figure(inches, 1.0 + ROW_INCHES * len(methods))
     panels = figure.subplots(1, len(factors), sharey=True, width_ratios=widths, squeeze=False)[0]
     # The worst tenth, such as a random guess, would take up most of the colour scale.
     low, high = strata["mean"].quantile([0.1, 1.0] if measure.higher_is_better else [0.0, 0.9])
@@ -134,16 +113,10 @@ def strata_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criteri
         axes.imshow(shade, cmap="Blues", vmin=0, vmax=1.9, aspect="auto")
         for cell in part.itertuples():
             x, y = levels.index(cell.level), methods.index(cell.method)
-            text = (
-                f"{cell.mean:.0f}"
-                if measure.name.endswith("_mm") or abs(cell.mean) >= 10
-                else f"{cell.mean:.2f}"
-            )
+            whole = measure.name.endswith("_mm") or abs(cell.mean) >= 10
             leading = cell.standing in (BEST, TIE) and cell.level not in untested
-            weight = "bold" if leading else "normal"
-            axes.text(
-                x, y, text, ha="center", va="center", size=6.5, weight=weight, in_layout=False
-            )
+            text = axes.text(x, y, format(cell.mean, ".0f" if whole else ".2f"), in_layout=False)
+            text.set(ha="center", va="center", size=6.5, weight="bold" if leading else "normal")
             if leading and cell.standing == BEST:
                 axes.add_artist(Rectangle((x - 0.47, y - 0.47), 0.94, 0.94, fill=False, lw=0.9))
         labels = _level_labels(levels)
@@ -159,25 +132,21 @@ def strata_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criteri
 def sweep_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criterion) -> Figure:
     """A panel for each factor of a sweep, with a line for each method."""
     factors = list(strata[strata["measure"] == measure.name].groupby("factor", sort=False))
-    columns = min(3, len(factors))
-    rows = -(-len(factors) // columns)
-    figure = new_figure(height=2.1 * rows + 0.4 + 0.15 * (len(methods) // 5))
-    panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
+    figure = new_figure(height=2.1 * -(-len(factors) // 3) + 0.4 + 0.15 * (len(methods) // 5))
+    panels = _panel_grid(figure, len(factors), 3, sharey=True)
     keys = {}
     for axes, (factor, part) in zip(panels.flat, factors, strict=False):
         levels = part["level"].unique().tolist()
         line = "" if factor == "noise" else "-"
         for method, means in part.groupby("method"):
             index = methods.index(method)
-            colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+            look = style.series_look(index)
             # Levels are evenly spaced, and methods a little apart, so that the bars do not overlap.
             x = means["level"].map(levels.index) + 0.4 * ((index + 0.5) / len(methods) - 0.5)
-            axes.vlines(x, means["low"], means["high"], color=colour, linewidth=0.7)
-            (keys[method],) = axes.plot(x, means["mean"], line + marker, color=colour, markersize=3)
+            axes.vlines(x, means["low"], means["high"], color=look["color"], linewidth=0.7)
+            (keys[method],) = axes.plot(x, means["mean"], linestyle=line, markersize=3, **look)
         axes.set_xticks(range(len(levels)), _level_labels(levels))
         axes.set_xlabel(factor_title(str(factor)))
-    for axes in panels.flat[len(factors) :]:
-        axes.set_axis_off()
     for axes in panels[:, 0]:
         axes.set_ylabel(measure.title)
     order = [method for method in methods if method in keys]
@@ -248,7 +217,7 @@ def speed_figure(board: pd.DataFrame, measure: Criterion, marked: Collection[str
     heights = means.quantile(0.97) * (means.rank(method="first") + 3) / (len(means) + 3)
     for method, x, y, height in zip(board["method"], board["seconds"], means, heights, strict=True):
         axes.plot([x, 1.25 * x], [y, height], color="0.7", linewidth=0.4)
-        axes.plot(x, y, "o", color=RED if method in marked else BLUE, zorder=3)
+        axes.plot(x, y, "o", color=style.RED if method in marked else BLUE, zorder=3)
         axes.text(1.28 * x, height, method, va="center", size=6.5)
     axes.set(xscale="log", xlabel="Processor time for a case, s", ylabel=measure.title)
     axes.xaxis.set_major_formatter("{x:g}")
@@ -262,13 +231,9 @@ def courses_figure(
     """Each method's course near each true source, from what estimates.h5 keeps of a case."""
     truth = sources.map()
     true = strongest_courses(truth, truth)
-    columns = min(4, len(found))
-    rows = -(-len(found) // columns)
-    figure = new_figure(height=0.4 + rows * (0.3 + 0.3 * len(true)))
-    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    figure = new_figure(height=0.4 + -(-len(found) // 4) * (0.3 + 0.3 * len(true)))
+    panels = _panel_grid(figure, len(found), 4, sharex=True, sharey=True)
     offsets = -2 * np.abs(true).max() * np.arange(len(true))
-    for axes in panels.flat[len(found) :]:
-        axes.set_axis_off()
     for axes, (title, whole) in zip(panels.flat, found.items(), strict=False):
         kept_in = space if whole.ndim == 2 else Space(space.grid)
         courses = strongest_courses(kept_in.map_of(whole.reshape(-1, len(times_s))), truth)
@@ -305,15 +270,12 @@ def _level_labels(levels: Sequence[str]) -> list[str]:
     return list(levels) if numbers.isna().any() else [f"{float(f'{x:.3g}'):g}" for x in numbers]
 
 
-def _rows_figure(methods: Sequence[str], n_panels: int) -> tuple[Figure, Sequence[Axes]]:
-    figure = new_figure(height=0.85 + _ROW_INCHES * len(methods))
-    panels = figure.subplots(1, n_panels, sharey=True, squeeze=False)[0]
-    panels[0].set_yticks(range(len(methods)), methods)
-    panels[0].set_ylim(len(methods) - 0.5, -0.5)
-    for axes in panels:
-        axes.grid(axis="y", color="0.92", linewidth=0.6)
-        axes.set_axisbelow(True)
-    return figure, panels
+def _panel_grid(figure: Figure, count: int, columns: int, **sharing: Any) -> Array:
+    """(row, column) axes for so many panels. Those that are left over are blank."""
+    panels = figure.subplots(-(-count // columns), min(count, columns), squeeze=False, **sharing)
+    for axes in panels.flat[count:]:
+        axes.set_axis_off()
+    return panels
 
 
 def _intervals(axes: Axes, middle: pd.Series, low: pd.Series, high: pd.Series) -> None:

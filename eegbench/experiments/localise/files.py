@@ -2,10 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ UNITS = "positions: mm; sources: nA/mm²; voltages: µV; lead field: µV per nA/
 
 # In typical spacings: pairs further apart than this on the whole are not neighbours.
 _LONGEST_EDGE = 3.0
+_WHOLE_ARRAYS = ("grid_mm", "lead_field", "voltages", "true_grid_mm")
 _UNKNOWN_CASE: dict[str, Any] = {
     "region": "unknown",
     "factor": "",
@@ -70,14 +71,12 @@ def write_simulation(simulation: Simulation, path: Path) -> None:
         for name, by_case in maps.items():
             if by_case is not None:
                 _write_maps(file, name, by_case, len(simulation))
-        stored = replace(simulation, sources=file["sources"])
-        stored = replace(stored, true=true and replace(true, sources=file["true_sources"]))
         file.attrs.update(
             on_template=simulation.on_template,
             loose=simulation.loose,
             design=simulation.design,
             n_trials=simulation.n_trials,
-            checksum=checksum(stored),
+            checksum=_checksum(file),
             crime_signature=np.nan if true else _signature(simulation),
         )
 
@@ -104,23 +103,15 @@ def was_edited(path: Path) -> bool:
                 if not np.isfinite(values).all() or not values.any():
                     fault = "is all zero" if not values.any() else "holds NaN or infinity"
                     raise InputError(f"{path}: `{name}` {fault} in case {case}. Correct that case.")
-            return "checksum" in file.attrs and checksum(simulation) != file.attrs["checksum"]
+            return "checksum" in file.attrs and _checksum(file) != file.attrs["checksum"]
         except OSError as error:
             raise _damaged(path, error) from None
 
 
-def checksum(simulation: Simulation) -> str:
-    def arrays() -> Iterator[Array]:
-        yield from (simulation.grid.points_mm, simulation.lead_field, simulation.voltages)
-        true = simulation.true
-        yield from [true.points_mm] if true else []
-        for maps in [simulation.sources, *([true.sources] if true else [])]:
-            yield from (maps[case] for case in range(len(simulation)))
-
-    digest = hashlib.sha256()
-    for array in arrays():
-        digest.update(_bytes(array))
-    return digest.hexdigest()
+def _checksum(file: h5py.File) -> str:
+    """Of the arrays that define the problem. Sources are read a case at a time."""
+    whole = [file[name] for name in _WHOLE_ARRAYS if name in file]
+    return _digest(chain(whole, file["sources"], file.get("true_sources", ())))
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,10 +194,8 @@ class _Reader:
         fixed = self._ndim("lead_field") == 2 and self.file["lead_field"].shape[1] == n_points
         shape = ("channel", n_points) if fixed else ("channel", n_points, 3)
         check_size(len(self._required("lead_field", *shape)), n_points)
-        field, normals = (
-            self._finite("lead_field"),
-            self._optional("normals", np.zeros((n_points, 3))),
-        )
+        field = self._finite("lead_field")
+        normals = self._optional("normals", np.zeros((n_points, 3)))
         if not np.ptp(field, axis=0).any():
             raise InputError(f"{self.path}: `lead_field` is the same in every channel. Correct it.")
         if not (normals.any(axis=1) & np.isfinite(normals).all(axis=1)).all():
@@ -301,10 +290,8 @@ class _Reader:
         def like(name: str, array: Array) -> Array:
             return self._optional(f"crime/{name}", np.full((len(cases), *array.shape[1:]), np.nan))
 
-        loud, quiet = (
-            like("voltages", voltages),
-            None if baseline is None else like("baseline", baseline),
-        )
+        loud = like("voltages", voltages)
+        quiet = None if baseline is None else like("baseline", baseline)
         if not np.isfinite(loud).all() or (quiet is not None and not np.isfinite(quiet).all()):
             return {}
         return {
@@ -318,7 +305,7 @@ class _Reader:
         if not self.is_ours or simulation.true:
             return False if self.is_ours else None
         if "crime_signature" not in self.file.attrs:
-            return checksum(simulation) == self.file.attrs["checksum"] or None
+            return _checksum(self.file) == self.file.attrs["checksum"] or None
         signatures = _signature(simulation), self.file.attrs["crime_signature"]
         return math.isclose(*signatures, rel_tol=1e-7) or None
 
@@ -362,7 +349,7 @@ class _Reader:
     def _facts(self, name: str, points: Array) -> dict[str, Any]:
         """A grid's attributes, unless its points have changed since they were written."""
         facts = dict(self.file[name].attrs)
-        return facts if facts.get("checksum") == hashlib.sha256(_bytes(points)).hexdigest() else {}
+        return facts if facts.get("checksum") == _digest([points]) else {}
 
     def _note(self, text: str, level: Literal["info", "changed"] = "changed") -> None:
         self.notes.append(Note(self.path.name, text, level))
@@ -389,7 +376,7 @@ def _signature(simulation: Simulation) -> float:
 
 def _write_points(file: h5py.File, name: str, points_mm: Array, **facts: float) -> None:
     file[name] = points_mm
-    file[name].attrs.update(facts, checksum=hashlib.sha256(_bytes(points_mm)).hexdigest())
+    file[name].attrs.update(facts, checksum=_digest([points_mm]))
 
 
 def _write_maps(file: h5py.File, name: str, maps: ByCase, n_cases: int) -> None:
@@ -399,8 +386,11 @@ def _write_maps(file: h5py.File, name: str, maps: ByCase, n_cases: int) -> None:
         dataset[case] = maps[case]
 
 
-def _bytes(array: Array) -> bytes:
-    return np.asarray(array, dtype="<f8").tobytes()
+def _digest(arrays: Iterable[Array]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.asarray(array, dtype="<f8").tobytes())
+    return digest.hexdigest()
 
 
 def _damaged(path: Path, error: OSError) -> InputError:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from eegbench.core.seeds import derive_seed, generator
 from eegbench.engine.outcome import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.localise import fits
-from eegbench.experiments.localise.cases import simulate_cases
+from eegbench.experiments.localise.cases import MOST_VALUES, simulate_cases
 from eegbench.experiments.localise.conclusions import mean_losses
-from eegbench.experiments.localise.config import Design, InvertConfig, RandomSources, Tuning
+from eegbench.experiments.localise.config import Design, InvertConfig, Tuning
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.trials import MethodSetting, ScoreSheet, Scoring, all_trials
+from eegbench.inverse.selection import check_parameters
 from eegbench.inverse.source_maps import root_mean_square
 
 _MODEL_ERRORS = (0.003, 0.3)
@@ -33,14 +35,35 @@ Grids = dict[str, dict[str, list[Any]]]
 """By label, the values to try of each parameter."""
 
 
-class HeldOut:
-    """Draws cases like the scored ones. Their seeds derive from names, so none is a run's own."""
+@dataclass(frozen=True, eq=False)
+class CaseSets:
+    """A design's scored cases, and others like them to tune and to train on.
 
-    def __init__(
-        self, run: Run, config: InvertConfig, scored: Simulation, first_draw: int = 0
-    ) -> None:
-        self._run, self._config, self._scored, self._first_draw = run, config, scored, first_draw
-        self._trainings: dict[MethodSetting, Outcome] = {}
+    The others' seeds derive from names, so none is a run's own.
+    """
+
+    run: Run
+    config: InvertConfig
+    scoring: Scoring
+    first_draw: int = 0
+    _trainings: dict[MethodSetting, Outcome] = field(default_factory=dict)
+
+    def check(self, entries: Sequence[MethodSetting]) -> None:
+        """Refuse before any fit what these cases cannot give."""
+        scored = self.scoring.simulation
+        # A case without a noise level, if there is one, is the one that a rule may refuse.
+        barest = scored.measurement(int(scored.cases["snr"].isna().argmax()))
+        for entry in entries:
+            problem = barest.problem(entry.model_error)
+            for candidate in entry.candidates():
+                check_parameters(entry.chosen.parameters | candidate, problem)
+        size = self.config.training_cases * barest.sensors.gain.shape[1]
+        size *= 1 if scored.courses is None else scored.courses.shape[1] + 1
+        if size > 2 * MOST_VALUES and any(entry.chosen.method.train for entry in entries):
+            raise InputError(
+                f"training_cases: Their sources would be {size:,} values, and the limit is "
+                f"{2 * MOST_VALUES:,}. Take fewer cases, or a coarser grid."
+            )
 
     def trained(self, entries: Sequence[MethodSetting]) -> list[MethodSetting]:
         """Each with what its method learns, if it is one that learns."""
@@ -48,13 +71,13 @@ class HeldOut:
         for entry in entries:
             if (chosen := entry.chosen).method.train and entry not in self._trainings:
                 examples = examples or self._make_examples()
-                self._trainings[entry] = self._run(
+                self._trainings[entry] = self.run(
                     f"training of {chosen.label}",
                     fits.train,
                     method=chosen.method,
                     parameters=fits.training_parameters(chosen.method, chosen.parameters),
                     examples=replace(examples, model_error=entry.model_error),
-                    seed=derive_seed(self._config.seed, "training", "fit"),
+                    seed=derive_seed(self.config.seed, "training", "fit"),
                 )
         return [replace(entry, training=self._trainings.get(entry)) for entry in entries]
 
@@ -63,36 +86,33 @@ class HeldOut:
     ) -> pd.DataFrame:
         """Score each setting, under its name, on so many tuning cases."""
         cases = self._cases("tuning", count)
-        whiten = self._config.whitens(cases)
-        scoring = Scoring(cases, measures, measures[0], self._config.seed, whiten)
-        sheet = ScoreSheet(cases.cases, list(settings), [measure.name for measure in measures])
+        scoring = Scoring(
+            cases, measures, measures[0], self.config.seed, self.config.whitens(cases)
+        )
         named = list(map(MethodSetting.labelled, self.trained([*settings.values()]), settings))
-        for entry, trial in all_trials(self._run, scoring, named, "Tuning"):
-            sheet.add(entry.label, trial)
+        sheet = ScoreSheet(scoring, named)
+        for label, trial in all_trials(self.run, scoring, named, "Tuning"):
+            sheet.add(label, trial)
         return sheet.scores()
 
     def _make_examples(self) -> fits.Examples:
-        cases = self._cases("training", self._config.training_cases)
+        cases = self._cases("training", self.config.training_cases)
         numbers, space, patches = range(len(cases)), cases.space, cases.patches
-        whiten = self._config.whitens(cases)
-        sources = np.array([space.sources(cases.sources[case]) for case in numbers])
-        by_source = (
-            None if patches is None else np.array([space.sources(patches[n]) for n in numbers])
-        )
-        if by_source is not None and cases.courses is not None:
+        whiten = self.config.whitens(cases)
+        if patches is None or cases.courses is None:
+            sources, by_source = np.array([space.sources(cases.sources[n]) for n in numbers]), None
+        else:
+            by_source = np.array([space.sources(patches[n]) for n in numbers])
             sources = np.array([*map(root_mean_square, by_source, cases.courses)])
         measurements = [cases.measurement(case, whiten=whiten) for case in numbers]
         return fits.Examples(cases.voltages, sources, by_source, cases.courses, measurements)
 
     def _cases(self, purpose: str, count: int) -> Simulation:
-        config, scored = self._config, self._scored
+        config, scored = self.config, self.scoring.simulation
         design = _design_of(scored) if config.simulation_file else config
-        sources = design.sources
-        if not isinstance(sources, RandomSources):
-            sources = RandomSources(extent_mm=(design.paper_extent_mm,), orientation="radial")
         at_each_level = -(-count // len(design.sweep.conditions))
         changes = {
-            "sources": sources.model_copy(update={"cases": at_each_level}),
+            "sources": design.drawn.model_copy(update={"cases": at_each_level}),
             "inverse_crime": design.commits_crime,
             "mismatch": design.mismatch.model_copy(update={"crime_pairs": 0}),
         }
@@ -101,12 +121,12 @@ class HeldOut:
             derive_seed(config.seed, purpose),
             scored.head if config.simulation_file else None,
             held_out=True,
-            first_draw=self._first_draw,
+            first_draw=self.first_draw,
         )
 
 
 def tuned(
-    held_out: Sequence[HeldOut],
+    designs: Sequence[CaseSets],
     entries: Sequence[MethodSetting],
     tuning: Tuning,
     grids: Grids,
@@ -122,7 +142,7 @@ def tuned(
     # Where the guide does not apply, as to a standardised map, the error decides.
     measures = list(dict.fromkeys([guide, localisation_measures["error_mm"]]))
     settings = {name: setting for name, (_, _, setting) in tried.items()}
-    scores = [each.scores(settings, tuning.cases, measures) for each in held_out]
+    scores = [each.scores(settings, tuning.cases, measures) for each in designs]
     losses = mean_losses(pd.concat(scores, ignore_index=True), criteria_of(measures))
     rows = [
         {"method": label, "setting": number, "model_error": setting.model_error}
@@ -140,8 +160,10 @@ def tuned(
     return [winners.get(entry.label, entry) for entry in entries], table[columns]
 
 
-def tuning_grids(entries: Sequence[MethodSetting], tuning: Tuning) -> Grids:
+def tuning_grids(entries: Sequence[MethodSetting], tuning: Tuning | None) -> Grids:
     """The validated values for each method that is tuned. What the config sets stays as it is."""
+    if tuning is None:
+        return {}
     tunable = {e.label: e for e in entries if not (e.chosen.oracle or e.chosen.method.control)}
     among = {label.lower(): values for label, values in tuning.among.items()}
     if stray := [label for label in among if label not in tunable]:
@@ -151,13 +173,8 @@ def tuning_grids(entries: Sequence[MethodSetting], tuning: Tuning) -> Grids:
         method, parameters = entry.chosen.method, entry.chosen.parameters
         grid = {k: values for k, values in method.tuning.items() if k not in entry.facts.changed}
         grid |= {spelled(k, parameters) or k: values for k, values in among.get(label, {}).items()}
-        where = f"tune.among.{label}"
-        grids[label] = {
-            key: [
-                bind_parameters(method.function, parameters | {key: v}, where)[key] for v in values
-            ]
-            for key, values in grid.items()
-        }
+        bind = partial(bind_parameters, method.function, where=f"tune.among.{label}")
+        grids[label] = {k: [bind(parameters | {k: v})[k] for v in grid[k]] for k in grid}
     return grids
 
 

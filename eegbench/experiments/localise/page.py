@@ -12,10 +12,15 @@ from eegbench.comparison.standings import BEST, TIE, UNTESTED, too_few
 from eegbench.comparison.statistics import FEWEST_FOR_INTERVAL
 from eegbench.experiments.estimates import open_estimates
 from eegbench.experiments.localise import figures
-from eegbench.experiments.localise.conclusions import PAPER_MEASURES, has_2008_cases, read_table
+from eegbench.experiments.localise.conclusions import (
+    PAPER_MEASURES,
+    InverseResults,
+    has_2008_cases,
+    read_results,
+    read_table,
+)
 from eegbench.experiments.localise.config import InvertConfig, RandomSources
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import InverseResults, read_results
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.localise.simulation_page import (
     case_table,
@@ -39,28 +44,16 @@ _MOST_MAPS = 5
 _INTERVALS = f"with 95% intervals where there are {FEWEST_FOR_INTERVAL} or more."
 _DIFFERENCES = ("with_crime", "without_crime", "difference", "low", "high")
 _HEADERS = {
-    "method": "Method",
     "distance": "Distance",
     "emd_mm": "EMD, mm",
     "course_correlation": "Courses, r",
-    "seconds": "Seconds",
-    "model_error": "Model error",
-    "parameters": "Parameters",
     "edge": "At the edge",
-    "failed": "Failed",
-    "skipped": "Skipped",
-    "not_converged": "Not converged",
     "at_edge": "λ at edge",
     "gap": "Largest gap",
     "second": "Against",
-    "difference": "Difference",
     "low": "95% from",
     "high": "to",
-    "wins": "Wins",
-    "ties": "Ties",
-    "losses": "Losses",
     "p_holm": "p, Holm",
-    "verdict": "Verdict",
     "with_crime": "With the crime",
     "without_crime": "Without",
 }
@@ -73,27 +66,25 @@ def page(config: InvertConfig, folder: Path) -> Page:
         drawn = example(folder, stored.cases, stored.ranking, simulation)
         pictures = [] if config.paper or not stored.shown else [*drawn]
     leaderboard = leaderboard_table(stored)
-    blocks: dict[str, list[Block]] = {
-        "Leaderboard": [leaderboard, *_ranking(stored)],
-        "Paired comparisons": [*comparison_blocks(stored)],
-        "Where each method wins": [*_wins(stored)],
-        "What the inverse crime is worth": [*_crime_cost(stored)],
-        "Tuning": [*tuning_blocks(stored)],
-        "Further measures": [*further_measures(stored)],
-        "An example": [*pictures],
-    }
-    sections = [Section(title, content) for title, content in blocks.items() if content]
+    sections = [
+        Section("Leaderboard", [leaderboard, *_ranking(stored)]),
+        Section("Paired comparisons", [*comparison_blocks(stored)]),
+        Section("Where each method wins", [*_wins(stored)]),
+        Section("What the inverse crime is worth", [*_crime_cost(stored)]),
+        Section("Tuning", [*tuning_blocks(stored)]),
+        Section("Further measures", [*further_measures(stored)]),
+        Section("An example", pictures),
+        _methods(stored, config, simulation),
+    ]
     kind = "known" if simulation.inverse_crime is None else "simulated"
+    answer = f"{origin(simulation)}. {headline(stored, stored.shown)}"
     return Page(
-        f"Inverse methods on {kind} sources",
-        f"{origin(simulation)}. {headline(stored)}",
-        leaderboard,
-        [*sections, _methods(stored, config, simulation)],
-        caveats=[*_caveats(config)],
+        f"Inverse methods on {kind} sources", answer, leaderboard, sections, [*_caveats(config)]
     )
 
 
-def headline(stored: InverseResults) -> str:
+def headline(stored: InverseResults, measures: Sequence[Criterion]) -> str:
+    """Who leads in each of these measures, and how many fits were lost."""
     board = stored.board
     scored = board[board["cases"] > board["failed"]].set_index("method")
     lost = [
@@ -102,13 +93,13 @@ def headline(stored: InverseResults) -> str:
         if (total := int(board[column].sum()))
     ]
     failures = f" {' and '.join(lost)}, and each has the worst score." if lost else ""
-    if scored.empty or not stored.shown:
+    if scored.empty or not measures:
         return f"No method gave an estimate.{failures}"
     chance = f"a random point errs by {stored.chance_mm:.0f} mm"
     if len(scored) == 1:
         return f"{scored.index[0]} errs by {scored['error_mm'].iat[0]:.1f} mm; {chance}.{failures}"
     sentences, untested = [], False
-    for measure in stored.shown:
+    for measure in measures:
         if leaders := stored.standing(measure.name, BEST, TIE):
             leader, *ties = leaders
             value = format(scored.at[leader, measure.name], _format(measure))
@@ -199,16 +190,9 @@ def _wins(stored: InverseResults) -> Iterator[Block]:
         return
     for measure in map(stored.criteria.__getitem__, strata["measure"].unique()):
         if swept:
-            yield Picture(
-                f"sweep-{measure.name}",
-                partial(
-                    figures.sweep_figure,
-                    strata[strata["factor"].isin(figures.FACTORS)],
-                    stored.ranking,
-                    measure,
-                ),
-                f"Means over the cases, {_INTERVALS}",
-            )
+            single = strata[strata["factor"].isin(figures.FACTORS)]
+            draw = partial(figures.sweep_figure, single, stored.ranking, measure)
+            yield Picture(f"sweep-{measure.name}", draw, f"Means over the cases, {_INTERVALS}")
         draw = partial(figures.strata_figure, strata, stored.ranking, measure)
         yield Picture(f"wins-{measure.name}", draw, STRATA_CAPTION)
 
@@ -226,10 +210,9 @@ def _crime_cost(stored: InverseResults) -> Iterator[Block]:
     )
     draw = partial(figures.crime_figure, cost, stored.ranking[:_MOST_DRAWN], measures)
     yield Picture("crime", draw, f"Means of paired differences, {_INTERVALS}")
+    columns = ["method", *_DIFFERENCES, "p_holm", "verdict"]
     for measure in measures:
-        rows = cost.loc[
-            cost["measure"] == measure.name, ["method", *_DIFFERENCES, "p_holm", "verdict"]
-        ]
+        rows = cost.loc[cost["measure"] == measure.name, columns]
         caption = f"{measure.title}, on the paired cases; more in crime_cost.csv."
         yield score_table(stored, f"crime-{measure.name}", rows, caption, measure)
 
@@ -323,16 +306,16 @@ def score_table(
     name: str,
     frame: pd.DataFrame,
     caption: str,
-    measure: Criterion | None = None,
+    of: Criterion | None = None,
 ) -> Table:
-    """`measure` is the one whose differences the frame holds, if it holds any."""
+    """`of` is the measure whose differences the frame holds, if it holds any."""
     if "low" in frame and frame["low"].isna().all():
         frame = frame.drop(columns=["low", "high"])
     criteria = stored.criteria.values()
     formats = {c.name: _format(c) for c in criteria if c.name not in ("blur", "visibility")}
     formats |= {"model_error": "g", "p_holm": ".2g", "seconds": ".3f", "gap": ".0e"}
-    if measure and measure.worst is not None:
-        formats |= dict.fromkeys(_DIFFERENCES, ".1f" if measure.name.endswith("_mm") else ".3f")
+    if of and of.worst is not None:
+        formats |= dict.fromkeys(_DIFFERENCES, ".1f" if of.name.endswith("_mm") else ".3f")
     return Table(name, frame, caption, {c.name: c.title for c in criteria} | _HEADERS, formats)
 
 

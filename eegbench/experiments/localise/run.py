@@ -1,4 +1,4 @@
-"""The `invert` experiment on simulated sources: simulate, tune, fit, score, compare."""
+"""The experiments on simulated sources: simulate, and then tune, fit, score and compare."""
 
 import math
 import shutil
@@ -15,33 +15,31 @@ from eegbench.core.records import Array, Note
 from eegbench.core.registry import Measure, inverse_methods, localisation_measures
 from eegbench.core.schema import spelled
 from eegbench.core.tables import write_csv
+from eegbench.electrodes.montages import is_montage_name
 from eegbench.engine.run import Run
 from eegbench.experiments.config import MethodChoice, choose_methods, method_facts
 from eegbench.experiments.estimates import create_estimates, open_estimates
-from eegbench.experiments.localise import simulate
-from eegbench.experiments.localise.cases import MOST_VALUES
-from eegbench.experiments.localise.conclusions import (
-    PAPER_MEASURES,
-    conclude,
-    read_table,
-    score_columns,
-)
-from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR, InvertConfig
-from eegbench.experiments.localise.files import UNITS, open_simulation, was_edited
-from eegbench.experiments.localise.held_out import HeldOut, tuned, tuning_grids
-from eegbench.experiments.localise.imported import ImportedEstimates, read_estimates
+from eegbench.experiments.localise.cases import simulate_cases
+from eegbench.experiments.localise.conclusions import OTHER_COLUMNS, conclude, read_table
+from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR, InvertConfig, SimulateConfig
+from eegbench.experiments.localise.files import UNITS, open_simulation, was_edited, write_simulation
+from eegbench.experiments.localise.held_out import CaseSets, tuned, tuning_grids
+from eegbench.experiments.localise.imported import read_estimates
 from eegbench.experiments.localise.simulation import Simulation
-from eegbench.experiments.localise.trials import MethodSetting, ScoreSheet, Scoring, all_trials
+from eegbench.experiments.localise.trials import (
+    Competitor,
+    MethodSetting,
+    ScoreSheet,
+    Scoring,
+    all_trials,
+)
 from eegbench.experiments.provenance import Provenance
+from eegbench.heads.grid import depth_gauge
 from eegbench.heads.stc import map_space
-from eegbench.inverse.selection import check_parameters
+from eegbench.inverse.measures.maps import chance_error_mm, normalised_error
 
 MOST_CANDIDATES = 1000
 
-# Those that the tables have beside the scores.
-_COLUMNS = {"method", "case", "region", "draw", "factor", "level", "n", "mean_rank", "standing"}
-_COLUMNS |= {"cases", "fits", "failed", "skipped", "not_converged", "all_zero", "at_edge"}
-_COLUMNS |= {"sources", "weights", "courses", "places", "scenario"}
 _EDITED = (
     "The arrays were changed after the file was written, and are scored as they stand. The "
     "truth is `true_sources` if the file has them, and otherwise `sources`. The methods' noise "
@@ -50,31 +48,35 @@ _EDITED = (
 )
 
 
+def write_cases(config: SimulateConfig, run: Run, folder: Path) -> Provenance:
+    """Write simulation.h5 and cases.csv."""
+    provenance = _write_simulated(config, folder)
+    with open_simulation(folder / "simulation.h5") as stored:
+        write_csv(described(stored), folder / "cases.csv")
+    return provenance
+
+
 def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
     if not config.methods and not config.estimates:
         raise InputError("methods: List at least one. `eegbench methods` shows them.")
     entries = method_settings(config.methods, config.estimates, config.rule)
-    guide = ranking_measure(config.measure)
-    grids = tuning_grids(entries, config.tune) if config.tune else {}
+    guide, grids = ranking_measure(config.measure), tuning_grids(entries, config.tune)
     provenance, edited = _write_simulation(config, folder)
 
     with open_simulation(folder / "simulation.h5") as simulation:
         if edited:
             simulation.paired.clear()
         imported = [read_estimates(*given, simulation) for given in config.estimates.items()]
-        measures, model_error = measures_for(simulation, guide), _model_error(config, simulation)
+        cases = CaseSets(run, config, scoring_of(simulation, config))
+        model_error = _model_error(config, simulation)
         entries = [entry.at(model_error, {}) for entry in entries]
-        check_entries(entries, config.training_cases, simulation)
-
-        held_out = HeldOut(run, config, simulation)
+        cases.check(entries)
         if config.tune and grids:
-            entries, tried = tuned([held_out], entries, config.tune, grids, guide)
+            entries, tried = tuned([cases], entries, config.tune, grids, guide)
             write_csv(tried, folder / "tuning.csv")
-        everyone: list[MethodSetting | ImportedEstimates] = [*held_out.trained(entries), *imported]
-        whiten, keep = config.whitens(simulation), config.keep_courses
-        scoring = Scoring(simulation, measures, guide, config.seed, whiten, keep)
-        sheet = invert(run, scoring, everyone, folder, "Inverting and scoring")
-        write_csv(simulate.described(simulation), folder / "cases.csv")
+        everyone: list[Competitor] = [*cases.trained(entries), *imported]
+        sheet = invert(run, cases.scoring, everyone, folder, "Inverting and scoring")
+        write_csv(described(simulation), folder / "cases.csv")
         if simulation.grid.vertices is not None:
             _write_surfaces(simulation, config, folder)
 
@@ -83,7 +85,8 @@ def run(config: InvertConfig, run: Run, folder: Path) -> Provenance:
     write_csv(sheet.scores(), folder / "scores.csv")
     if len(with_crime := sheet.scores(crime=True)):
         write_csv(with_crime, folder / "crime_scores.csv")
-    conclude(folder, criteria_of(measures), guide.name, provenance.methods, model_error)
+    criteria = criteria_of(cases.scoring.measures)
+    conclude(folder, criteria, guide.name, provenance.methods, model_error)
     provenance.failures, skips = sheet.remarks()
     provenance.notes += [*skips, *remarks(read_table(folder, "leaderboard"), entries)]
     return provenance
@@ -109,16 +112,13 @@ def method_settings(
                 f"{chosen.method.name} has `train`, so it needs a parameter `learned=None` to get "
                 "what that returns."
             )
-    return [
-        MethodSetting(chosen, method_facts(choice.model_dump(mode="json"), inverse_methods, rule))
-        for chosen, choice in zip(methods, choices, strict=True)
-    ]
+    facts = [method_facts(dict(choice), inverse_methods, rule) for choice in choices]
+    return [*map(MethodSetting, methods, facts)]
 
 
 def ranking_measure(typed: str) -> Measure:
     """The measure that ranks, once all are known to be usable."""
-    taken = {*score_columns([]), *_COLUMNS} - set(PAPER_MEASURES)
-    if clashing := [name for name in localisation_measures if name in taken]:
+    if clashing := [name for name in localisation_measures if name in OTHER_COLUMNS]:
         raise InputError(f"The measure {clashing[0]!r} has the name of another column. Rename it.")
     ranking = [name for name, measure in localisation_measures.items() if measure.best]
     if not (name := spelled(typed, ranking)):
@@ -129,7 +129,7 @@ def ranking_measure(typed: str) -> Measure:
 def _write_simulation(config: InvertConfig, folder: Path) -> tuple[Provenance, bool]:
     """Write simulation.h5, and say whether a given file had been edited."""
     if not (given := config.simulation_file):
-        return simulate.write_simulated(config, folder), False
+        return _write_simulated(config, folder), False
     edited = was_edited(given)
     shutil.copyfile(given, folder / "simulation.h5")
     notes = [Note(given.name, _EDITED, "warning")] if edited else []
@@ -137,11 +137,14 @@ def _write_simulation(config: InvertConfig, folder: Path) -> tuple[Provenance, b
         return Provenance([*notes, *simulation.notes], checksums([given])), edited
 
 
-def measures_for(simulation: Simulation, guide: Measure) -> list[Measure]:
-    timed = simulation.courses is not None
+def scoring_of(simulation: Simulation, config: InvertConfig) -> Scoring:
+    """With every measure that these cases allow."""
+    guide, timed = ranking_measure(config.measure), simulation.courses is not None
     if guide.temporal and not timed:
         raise InputError(f"measure: {guide.name} needs true time courses. Add `time: true`.")
-    return [measure for measure in localisation_measures.values() if timed or not measure.temporal]
+    measures = [it for it in localisation_measures.values() if timed or not it.temporal]
+    whiten = config.whitens(simulation)
+    return Scoring(simulation, measures, guide, config.seed, whiten, config.keep_courses)
 
 
 def _model_error(config: InvertConfig, simulation: Simulation) -> float:
@@ -151,42 +154,16 @@ def _model_error(config: InvertConfig, simulation: Simulation) -> float:
     return 0.0 if simulation.inverse_crime or config.paper else DEFAULT_MODEL_ERROR
 
 
-def check_entries(
-    entries: Sequence[MethodSetting], training_cases: int, simulation: Simulation
-) -> None:
-    """Refuse before any fit what these cases cannot give."""
-    # A case without a noise level, if there is one, is the one that a rule may refuse.
-    barest = simulation.measurement(int(simulation.cases["snr"].isna().argmax()))
-    for entry in entries:
-        for candidate in entry.candidates():
-            problem = barest.problem(entry.model_error)
-            check_parameters(entry.chosen.parameters | candidate, problem)
-    size = training_cases * barest.sensors.gain.shape[1]
-    size *= 1 if simulation.courses is None else simulation.courses.shape[1] + 1
-    if size > 2 * MOST_VALUES and any(entry.chosen.method.train for entry in entries):
-        raise InputError(
-            f"training_cases: Their sources would be {size:,} values, and the limit is "
-            f"{2 * MOST_VALUES:,}. Take fewer cases, or a coarser grid."
-        )
-
-
 def invert(
-    run: Run,
-    scoring: Scoring,
-    entries: Sequence[MethodSetting | ImportedEstimates],
-    folder: Path,
-    description: str,
+    run: Run, scoring: Scoring, entries: Sequence[Competitor], folder: Path, description: str
 ) -> ScoreSheet:
     """Maps go straight to disk, and numbers to the sheet."""
-    simulation, labels = scoring.simulation, [entry.label for entry in entries]
-    sheet = ScoreSheet(simulation.cases, labels, [measure.name for measure in scoring.measures])
+    simulation, sheet = scoring.simulation, ScoreSheet(scoring, entries)
     with create_estimates(folder, len(simulation), UNITS) as estimates:
-        for facts in (entry.facts for entry in entries):
-            estimates.add_method(
-                facts.label, standardised=facts.standardised, oracle=bool(facts.oracle)
-            )
-        for entry, trial in all_trials(run, scoring, entries, description):
-            label, case, values = entry.label, trial.number, trial.values
+        for it in (entry.facts for entry in entries):
+            estimates.add_method(it.label, standardised=it.standardised, oracle=bool(it.oracle))
+        for label, trial in all_trials(run, scoring, entries, description):
+            case, values = trial.number, trial.values
             sheet.add(label, trial)
             if "sources" in values and not trial.crime:
                 vectors = simulation.space.vectors(values["sources"])
@@ -237,3 +214,25 @@ def remarks(board: pd.DataFrame, entries: Sequence[MethodSetting]) -> Iterator[N
         ):
             if count:
                 yield Note(row.method, text.format(f"{count} of {row.cases} cases"), "warning")
+
+
+def _write_simulated(config: SimulateConfig, folder: Path) -> Provenance:
+    simulation = simulate_cases(config, config.seed)
+    write_simulation(simulation, folder / "simulation.h5")
+    inputs = [head.file for head in (config.head, config.mismatch.head) if head and head.file]
+    if config.montage and not is_montage_name(config.montage):
+        inputs.append(Path(config.montage))
+    return Provenance(list(simulation.notes), checksums(inputs) | simulation.inputs)
+
+
+def described(simulation: Simulation) -> pd.DataFrame:
+    """Describe each case. Position, depth and chance level come from the true sources as stored."""
+    points_mm, rows = simulation.grid.points_mm, []
+    depth = depth_gauge(points_mm)
+    for truth in map(simulation.truth, simulation.cases.index):
+        chance = chance_error_mm(points_mm, truth)
+        place = (*truth.maximum_mm, depth(truth.peaks_mm).mean())
+        rows.append((len(truth.peaks_mm), *place, chance, normalised_error(chance)))
+    columns = ["peaks", "x_mm", "y_mm", "z_mm", "depth_mm", "chance_error_mm", "chance_en"]
+    cases = simulation.cases.assign(channels=simulation.used_channels.sum(axis=1))
+    return cases.join(pd.DataFrame(rows, columns=columns)).reset_index(names="case")

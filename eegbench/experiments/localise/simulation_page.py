@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from eegbench.experiments.heads import HeadSettings
+from eegbench.experiments.localise.conclusions import read_table
 from eegbench.experiments.localise.config import Design, RandomSources, SimulateConfig, span
 from eegbench.experiments.localise.figures import FACTORS, factor_title, sources_figure
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import read_table
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.provenance import read_version
 from eegbench.report.methods import methods_section
@@ -51,12 +51,11 @@ def case_table(cases: pd.DataFrame) -> Table:
     keys = ["factor", "level"] if cases["factor"].notna().any() else ["region"]
     groups = cases.groupby(keys, sort=False)
     means = groups[["channels", "snr", "extent_mm", "depth_mm", "chance_error_mm"]].mean()
-    headers = {"region": "Region", "factor": "Factor", "level": "Level", "cases": "Cases"}
     return Table(
         "cases",
         groups.size().rename("cases").to_frame().join(means).reset_index(),
         "The cases, with their means. Chance is the error of a grid point drawn at random.",
-        headers=headers | FACTORS | {"chance_error_mm": "Chance, mm"},
+        headers=FACTORS | {"chance_error_mm": "Chance, mm"},
         formats={"channels": ".0f", "snr": ".3g"},
     )
 
@@ -109,12 +108,10 @@ def _sources(design: Design) -> str:
             f"{design.paper_extent_mm:g} mm and their radial direction are our own choices."
         )
     depth = f"at a depth of {_range(sources.depth_mm)} mm" if sources.depth_mm else "anywhere"
-    strength = (
-        f" and {_range(sources.strength)} times the usual density" if sources.strength else ""
-    )
+    density = f" and {_range(sources.strength)} times the usual density" if sources.strength else ""
     return (
         f"Each case has {_range(sources.n_sources)} source{'s' * (span(sources.n_sources)[1] > 1)} "
-        f"of the kind {sources.kind}, with an extent of {_range(sources.extent_mm)} mm{strength}, "
+        f"of the kind {sources.kind}, with an extent of {_range(sources.extent_mm)} mm{density}, "
         f"placed at random {depth}{', as a mirrored pair' * sources.mirrored}."
     )
 

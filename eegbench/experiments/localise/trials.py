@@ -59,6 +59,9 @@ class MethodSetting:
         return [dict(zip(oracle, values, strict=True)) for values in product(*oracle.values())]
 
 
+Competitor = MethodSetting | ImportedEstimates
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
     """guide: the measure by which an oracle chooses. keep: the first cases to keep over time."""
@@ -86,13 +89,12 @@ class Case:
 class ScoreSheet:
     """A row per method and case, kept in arrays: a sweep may have a million."""
 
-    def __init__(self, cases: pd.DataFrame, labels: Sequence[str], measures: Sequence[str]) -> None:
-        self._columns = score_columns(measures)
+    def __init__(self, scoring: Scoring, entries: Sequence[Competitor]) -> None:
+        self._cases, self._labels = scoring.simulation.cases, [entry.label for entry in entries]
+        self._columns = score_columns([measure.name for measure in scoring.measures])
         layout = [(name, object if name in _WORDS else float) for name in self._columns]
-        self._cases, self._labels = cases, labels
-        self._rows: dict[tuple[str, bool], Array] = defaultdict(
-            lambda: np.zeros(len(cases), layout)
-        )
+        empty = np.zeros(len(self._cases), layout)
+        self._rows: dict[tuple[str, bool], Array] = defaultdict(empty.copy)
         self._errors: dict[tuple[str, str, bool, str, str], dict[int, str]] = defaultdict(dict)
 
     def add(self, label: str, trial: Trial) -> None:
@@ -127,28 +129,22 @@ class ScoreSheet:
 
 
 def all_trials(
-    run: Run,
-    scoring: Scoring,
-    entries: Sequence[MethodSetting | ImportedEstimates],
-    description: str,
-) -> Iterator[tuple[MethodSetting | ImportedEstimates, Trial]]:
-    """Run every method on every case, in no fixed order."""
+    run: Run, scoring: Scoring, entries: Sequence[Competitor], description: str
+) -> Iterator[tuple[str, Trial]]:
+    """Run every method on every case, and yield each trial with its label, in no fixed order."""
+    # Estimates from elsewhere are of the scored data alone, and not of those with the crime.
+    methods = [entry for entry in entries if isinstance(entry, MethodSetting)]
     batches = _batches(scoring)
 
-    def taking_part(crime: bool) -> list[MethodSetting | ImportedEstimates]:
-        return [entry for entry in entries if isinstance(entry, MethodSetting) or not crime]
-
-    def tasks() -> Iterator[tuple[MethodSetting | ImportedEstimates, list[Case]]]:
+    def tasks() -> Iterator[tuple[Competitor, list[Case]]]:
         for numbers, crime in batches:
             cases = [load_case(scoring, number, crime) for number in numbers]
-            yield from ((entry, cases) for entry in taking_part(crime))
+            yield from ((entry, cases) for entry in (methods if crime else entries))
 
-    def task(
-        given: tuple[MethodSetting | ImportedEstimates, list[Case]],
-    ) -> list[tuple[Any, Trial]]:
-        return [(given[0], trial) for trial in fit_and_score(run, scoring, *given)]
+    def task(given: tuple[Competitor, list[Case]]) -> list[tuple[str, Trial]]:
+        return [(given[0].label, trial) for trial in fit_and_score(run, scoring, *given)]
 
-    total = sum(len(taking_part(crime)) for _, crime in batches)
+    total = sum(len(methods if crime else entries) for _, crime in batches)
     for trials in run.each(task, tasks(), description, total):
         yield from trials
 
@@ -167,7 +163,7 @@ def load_case(scoring: Scoring, number: int, crime: bool = False) -> Case:
 
 
 def fit_and_score(
-    run: Run, scoring: Scoring, entry: MethodSetting | ImportedEstimates, cases: Sequence[Case]
+    run: Run, scoring: Scoring, entry: Competitor, cases: Sequence[Case]
 ) -> list[Trial]:
     standardised = entry.facts.standardised
     measures = [m for m in scoring.measures if not (m.of_currents and standardised)]
@@ -262,9 +258,8 @@ def _course_summary(scoring: Scoring, cases: Sequence[Case]) -> fits.CourseSumma
 def _trial(case: Case, result: Mapping[str, Any] | Outcome, oracle: str = "") -> Trial:
     words = {"status": "ok", "edge": "", "oracle": oracle}
     if isinstance(result, Outcome):
-        return Trial(
-            case.number, case.truth, words | {"status": result.status}, {"": result}, case.crime
-        )
+        words["status"] = result.status
+        return Trial(case.number, case.truth, words, {"": result}, case.crime)
     errors = {
         key.removeprefix(fits.MEASURE_ERROR): Outcome("", "error", message=str(message))
         for key, message in result.items()
@@ -279,10 +274,8 @@ def _scored(run: Run, scoring: Scoring, label: str, trials: list[Trial]) -> list
     maps = {}
     for trial in trials:
         if "sources" in trial.values:
-            found, padded = (
-                scoring.simulation.map_of(trial.values["sources"]),
-                trial.values["places"],
-            )
+            found = scoring.simulation.map_of(trial.values["sources"])
+            padded = trial.values["places"]
             maps[trial] = replace(found, places=padded[~np.isnan(padded)].reshape(-1, 4))
     add_scores(run, label, scoring.measures, maps)
     return trials

@@ -10,12 +10,12 @@ from eegbench.comparison.standings import BEST, TIE, UNRANKED
 from eegbench.experiments.config import shown_label
 from eegbench.experiments.localise import figures
 from eegbench.experiments.localise import page as inversion
+from eegbench.experiments.localise.conclusions import InverseResults, read_results, read_table
 from eegbench.experiments.localise.files import open_simulation
-from eegbench.experiments.localise.results import InverseResults, read_results, read_table
 from eegbench.experiments.provenance import read_version
 from eegbench.experiments.suite.config import MEASURE, SuiteCasesConfig, SuiteConfig, read_suite
 from eegbench.report.methods import methods_section
-from eegbench.report.page import Block, Page, Picture, Section, Table
+from eegbench.report.page import Page, Picture, Section, Table
 from eegbench.report.words import in_prose
 
 _OURS = "dipole-auto"
@@ -37,24 +37,20 @@ def page(config: SuiteConfig, folder: Path) -> Page:
     marked = [(stored.ranking.index(it), column) for it in entrants for column in table.columns]
     caption = f"{table.caption} A method that skipped cases comes last: its means are of the rest."
     table = replace(table, marked=marked, caption=caption)
-    blocks: dict[str, list[Block]] = {
-        "Leaderboard": [table, *_pictures(stored, entrants)],
-        "Scenarios": [_scenarios(config, folder)],
-        "Paired comparisons": [*inversion.comparison_blocks(stored, entrants)],
-        "An example": [*_example(stored)] if entrants else [],
-        "Tuning": [*inversion.tuning_blocks(stored)],
-        "Further measures": [*inversion.further_measures(stored)],
-    }
-    sections = [Section(title, content) for title, content in blocks.items() if content]
+    sections = [
+        Section("Leaderboard", [table, *_pictures(stored, entrants)]),
+        Section("Scenarios", [_scenarios(config, folder)]),
+        Section("Paired comparisons", [*inversion.comparison_blocks(stored, entrants)]),
+        Section("An example", [*_example(stored)] if entrants else []),
+        Section("Tuning", [*inversion.tuning_blocks(stored)]),
+        Section("Further measures", [*inversion.further_measures(stored)]),
+        _methods(stored, config),
+    ]
     places = [_place(stored, label) for label in entrants]
-    cases = f"{len(stored.cases)} simulated cases."
-    return Page(
-        f"Inverse methods on the {suite.title}",
-        " ".join([cases, *places, inversion.headline(stored)]),
-        table,
-        [*sections, _methods(stored, config)],
-        caveats=[*_losses(stored), *_caveats(stored, entrants)],
-    )
+    leader = inversion.headline(stored, stored.shown[:1])
+    headline = " ".join([f"{len(stored.cases)} simulated cases.", *places, leader])
+    caveats = [*_losses(stored), *_caveats(stored, entrants)]
+    return Page(f"Inverse methods on the {suite.title}", headline, table, sections, caveats)
 
 
 def _place(stored: InverseResults, label: str) -> str:
@@ -108,7 +104,7 @@ def _scenarios(config: SuiteCasesConfig, folder: Path) -> Table:
     frame = groups[["channels", "n_sources", "snr", "depth_mm"]].mean()
     frame.insert(0, "cases", groups.size())
     frame.insert(0, "about", {it.name: it.about for it in read_suite(config.suite).scenarios})
-    headers = {"scenario": "Scenario", "about": "What it has", "cases": "Cases"} | figures.FACTORS
+    headers = {"about": "What it has"} | figures.FACTORS
     caption = "The scenarios, with the means of their cases."
     return Table("cases", frame.reset_index(), caption, headers, {"channels": ".0f"})
 

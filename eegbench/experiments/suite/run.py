@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +17,16 @@ from eegbench.core.registry import localisation_measures
 from eegbench.core.tables import write_csv
 from eegbench.engine.run import Run
 from eegbench.experiments.localise import run as inversion
-from eegbench.experiments.localise import simulate
 from eegbench.experiments.localise.conclusions import conclude, read_table
 from eegbench.experiments.localise.config import DEFAULT_MODEL_ERROR
 from eegbench.experiments.localise.files import open_simulation, write_simulation
-from eegbench.experiments.localise.held_out import HeldOut, tuned, tuning_grids
-from eegbench.experiments.localise.imported import ImportedEstimates, read_estimates
+from eegbench.experiments.localise.held_out import CaseSets, tuned, tuning_grids
+from eegbench.experiments.localise.imported import read_estimates
 from eegbench.experiments.localise.simulation import Simulation
-from eegbench.experiments.localise.trials import MethodSetting, Scoring
+from eegbench.experiments.localise.trials import Competitor
 from eegbench.experiments.provenance import Provenance
 from eegbench.experiments.suite.config import (
     MEASURE,
-    Scenario,
     SuiteCasesConfig,
     SuiteConfig,
     read_suite,
@@ -48,9 +46,8 @@ def write_cases(config: SuiteCasesConfig, run: Run, folder: Path) -> Provenance:
         own.mkdir()
         write_simulation(simulation, own / "simulation.h5")
         sums = [case_checksum(simulation, case) for case in range(len(simulation))]
-        tables.append(
-            _numbered(simulate.described(simulation), scenario.name).assign(checksum=sums)
-        )
+        table = _numbered(inversion.described(simulation), scenario.name)
+        tables.append(table.assign(checksum=sums))
         notes += simulation.notes
     write_csv(pd.concat(tables), folder / "cases.csv")
     return Provenance(list(dict.fromkeys(notes)))
@@ -65,16 +62,27 @@ def run(config: SuiteConfig, run: Run, folder: Path) -> Provenance:
 
     scores, tried = [], []
     with ExitStack() as files:
-        parts = [_opened(scenario, config, run, folder, files) for scenario in suite.scenarios]
-        for part in parts:
-            inversion.check_entries(entries, config.training_cases, part.cases)
+        parts, imported = {}, {}
+        for scenario in suite.scenarios:
+            name, path = scenario.name, folder / scenario.name / "simulation.h5"
+            cases = files.enter_context(open_simulation(path))
+            changes = {"training_cases": config.training_cases, "keep_courses": 0}
+            own = scenario.settings.model_copy(update=changes)
+            imported[name] = [read_estimates(*it, cases, name) for it in config.estimates.items()]
+            parts[name] = CaseSets(run, own, inversion.scoring_of(cases, own), scenario.first_case)
+            parts[name].check(entries)
         if config.tune and (grids := tuning_grids(entries, suite.tuning)):
-            entries, table = tuned(
-                [it.held_out for it in parts], entries, suite.tuning, grids, guide
-            )
+            entries, table = tuned([*parts.values()], entries, suite.tuning, grids, guide)
             tried.append(table)
-        if ran := [it.facts for it in entries] + [it.facts for it in parts[0].imported]:
-            scores = [_scores(run, part, entries, folder, provenance) for part in parts]
+        ran = [it.facts for it in entries] + [it.facts for it in imported[name]]
+        for name, part in parts.items() if ran else ():
+            everyone: list[Competitor] = [*part.trained(entries), *imported[name]]
+            sheet = inversion.invert(run, part.scoring, everyone, folder / name, f"Scenario {name}")
+            failures, skips = sheet.remarks()
+            provenance.failures += [replace(f, subject=f"{f.subject} of {name}") for f in failures]
+            provenance.notes += [replace(it, subject=f"{it.subject} on {name}") for it in skips]
+            decimals = {measure.name: DECIMALS for measure in part.scoring.measures}
+            scores.append(_numbered(sheet.scores().round(decimals), name))
 
     labels = [facts.label for facts in ran]
     stored = json.loads((suite.folder / "methods.json").read_bytes())
@@ -89,42 +97,6 @@ def run(config: SuiteConfig, run: Run, folder: Path) -> Provenance:
     board = read_table(folder, "leaderboard")
     provenance.notes += inversion.remarks(board[board["method"].isin(labels)], entries)
     return provenance
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """A scenario with its cases at hand, and the estimates that were computed elsewhere."""
-
-    scenario: Scenario
-    cases: Simulation
-    held_out: HeldOut
-    imported: list[ImportedEstimates]
-
-
-def _opened(
-    scenario: Scenario, config: SuiteConfig, run: Run, folder: Path, files: ExitStack
-) -> _Part:
-    cases = files.enter_context(open_simulation(folder / scenario.name / "simulation.h5"))
-    settings = scenario.settings.model_copy(update={"training_cases": config.training_cases})
-    imported = [read_estimates(*given, cases, scenario.name) for given in config.estimates.items()]
-    return _Part(scenario, cases, HeldOut(run, settings, cases, scenario.first_case), imported)
-
-
-def _scores(
-    run: Run, part: _Part, entries: Sequence[MethodSetting], folder: Path, provenance: Provenance
-) -> pd.DataFrame:
-    """Run the methods on one scenario, and add their failures and skips to `provenance`."""
-    name, settings, cases = part.scenario.name, part.scenario.settings, part.cases
-    guide = localisation_measures[MEASURE]
-    measures = inversion.measures_for(cases, guide)
-    scoring = Scoring(cases, measures, guide, settings.seed, settings.whitens(cases))
-    everyone: list[MethodSetting | ImportedEstimates]
-    everyone = [*part.held_out.trained(entries), *part.imported]
-    sheet = inversion.invert(run, scoring, everyone, folder / name, f"Scenario {name}")
-    failures, skips = sheet.remarks()
-    provenance.failures += [replace(it, subject=f"{it.subject} of {name}") for it in failures]
-    provenance.notes += [replace(it, subject=f"{it.subject} on {name}") for it in skips]
-    return _numbered(sheet.scores().round({it.name: DECIMALS for it in measures}), name)
 
 
 def _numbered(table: pd.DataFrame, scenario: str) -> pd.DataFrame:

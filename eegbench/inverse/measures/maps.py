@@ -119,9 +119,8 @@ def depth_bias_mm(estimate: SourceMap, truth: SourceMap) -> float:
     if not estimate.highest:
         return np.nan
     nearest = truth.distances_to_peaks(estimate.maximum_mm[None]).argmin()
-    depths = depth_gauge(estimate.positions_mm)(
-        np.array([estimate.maximum_mm, truth.peaks_mm[nearest]])
-    )
+    both = np.array([estimate.maximum_mm, truth.peaks_mm[nearest]])
+    depths = depth_gauge(estimate.positions_mm)(both)
     return float(depths[0] - depths[1])
 
 
@@ -204,16 +203,6 @@ def normalised_error(error: float) -> float:
 def chance_error_mm(points_mm: Array, truth: SourceMap) -> float:
     """The mean error of a grid point drawn at random."""
     return float(truth.distances_to_peaks(points_mm).mean())
-
-
-def describe_truths(points_mm: Array, truths: Sequence[SourceMap]) -> dict[str, Array]:
-    """`rows` of the peaks' count, the maximum's x, y and z, depth, and chance error and EN."""
-    depth, rows = depth_gauge(points_mm), []
-    for truth in truths:
-        chance = chance_error_mm(points_mm, truth)
-        place = (*truth.maximum_mm, depth(truth.peaks_mm).mean())
-        rows.append((len(truth.peaks_mm), *place, chance, normalised_error(chance)))
-    return {"rows": np.array(rows)}
 
 
 def match_peaks(found_mm: Array, true_mm: Array) -> Array:

@@ -1,7 +1,4 @@
-"""Measures of time courses. A source's region is the points within 30 mm that are nearest to it.
-
-They are computed where a method is fitted, so an edit here refits the cases that have time.
-"""
+"""Measures of time courses. A source's region is the points within 30 mm that are nearest it."""
 
 from collections.abc import Iterator
 

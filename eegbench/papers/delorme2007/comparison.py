@@ -25,7 +25,6 @@ from eegbench.report import style
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
 _HEADERS = {
-    "method": "Method",
     "paper_d": "Paper's “D%”",
     "near_dipolar": "Our count",
     "near_dipolar_percent": "As a percentage",
@@ -40,66 +39,51 @@ _FAMILY_COLOURS = {
     **dict.fromkeys(TIME_DELAY, style.RED),
     **dict.fromkeys(CONTROLS, style.GREY),
 }
+_FIGURE_2A = (
+    "The paper's Figure 2A. Amari distances between the decompositions, on three principal axes "
+    "rotated by Infomax."
+)
+_FIGURE_2B = (
+    "The paper's Figure 2B. The same for each method's ten most dipolar maps, by our own formula, "
+    "since the paper gives none."
+)
 _FEWEST_METHODS = 6
 
 
 def sections(config: RankConfig, folder: Path) -> list[Section]:
     ranking = read_ranking(folder)
-    judged = verdicts(ranking)
     caption = ranking.caption("The claims of Delorme et al. (2007) that this run can test.")
     pictures = [
         *figures.cumulative_dipolarity(ranking, "figure-1", lead="The paper's Figure 1. "),
-        *projection(
-            ranking,
-            ranking.amari,
-            "figure-2a",
-            "The paper's Figure 2A. Amari distances between the decompositions, on three "
-            "principal axes rotated by Infomax.",
-        ),
-        *projection(
-            ranking,
-            ranking.amari_dipolar,
-            "figure-2b",
-            "The paper's Figure 2B. The same for each method's ten most dipolar maps, by our own "
-            "formula, since the paper gives none.",
-        ),
+        *projection(ranking, ranking.amari, "figure-2a", _FIGURE_2A),
+        *projection(ranking, ranking.amari_dipolar, "figure-2b", _FIGURE_2B),
         *figures.cluster_tree(ranking, "amari-tree", family_colours(ranking), COLOUR_KEY),
         *figures.dipolarity_against_independence(ranking, "dipolarity-and-independence"),
         *figures.most_dipolar_maps(ranking, "most-dipolar-maps"),
     ]
-    found = [
+    return [
         Section("Table I, beside the paper's", _table_one(ranking)),
-        Section(
-            "The paper's claims", [verdict_table("verdicts", judged, caption)] if judged else []
-        ),
+        Section("The paper's claims", verdict_table("verdicts", verdicts(ranking), caption)),
         Section("The paper's figures", pictures),
     ]
-    return [section for section in found if section.blocks]
 
 
 def _table_one(ranking: Ranking) -> list[Block]:
-    paper = published_table()
-    board = ranking.board
-    order = [
-        *paper.index.intersection(board.index, sort=False),
-        *board.index.difference(paper.index),
-    ]
-    table = board.join(paper).loc[order]
-    frame = table.assign(method=table.index.map(ranking.shown))[list(_HEADERS)]
-    if frame["log_likelihood"].isna().all():
-        frame = frame.drop(columns="paper_ll")
+    paper, ran = published_table(), ranking.board.index
+    order = [*paper.index.intersection(ran, sort=False), *ran.difference(paper.index)]
+    table = ranking.board.join(paper).loc[order]
+    frame = table.assign(method=table.index.map(ranking.shown))[["method", *_HEADERS]]
+    frame = frame.dropna(axis=1, how="all")
+    if "log_likelihood" not in frame:
+        frame = frame.drop(columns="paper_ll", errors="ignore")
     caption = (
         "Mean numbers of near-dipolar components. The paper's “D%” is such a count, out of 71, "
         "and allows dipoles anywhere within the scalp."
     )
     if ranking.origin != "published":
         caption += " LL is the negative log likelihood; it depends on the data and their channels."
-    formats = dict.fromkeys(list(_HEADERS)[1:], ".1f") | {"paper_ll": ".0f"}
-    blocks: list[Block] = [
-        Table(
-            "table-1", frame.dropna(axis=1, how="all"), ranking.caption(caption), _HEADERS, formats
-        )
-    ]
+    formats = dict.fromkeys(_HEADERS, ".1f") | {"paper_ll": ".0f"}
+    blocks: list[Block] = [Table("table-1", frame, ranking.caption(caption), _HEADERS, formats)]
     both = table[["paper_d", "near_dipolar"]].dropna()
     if len(both) > 3 and (both.std() > 0).all():
         correlation = both.corr("spearman").iloc[0, 1]

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from eegbench.core.records import Array
+from eegbench.heads.atlas import distance_to_region_mm, region_names
 from eegbench.papers.claims import ClaimVerdict, Finding, by_parts
-from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import EIGHT, NAMES, by_width, places, steadiness, summarise
 
 _SAME_PLACE_MM = 20.0  # Twice the width of the simulated sources.
@@ -28,6 +28,10 @@ _ENET_CLAIMS = {
         "Lowest in {} of 4 regions",
     ),
 }
+# FreeSurfer's division into lobes. It counts the fusiform gyrus as temporal, though the paper's
+# claim takes that gyrus for occipital; so its part behind the preoccipital notch counts here.
+_OCCIPITAL = ("lateraloccipital", "lingual", "cuneus", "pericalcarine")
+_NOTCH_Y_MM = -55.0
 
 
 def ridge_methods_blur(scores: pd.DataFrame) -> Iterator[ClaimVerdict]:
@@ -188,3 +192,18 @@ def _named(method: str, judged: list[str]) -> str:
 def _correlation(first: Array, second: Array) -> float:
     """Pearson's; a flat map resembles nothing."""
     return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def is_occipital(points_mm: Array) -> Array:
+    """For each of (n_points, 3)."""
+    regions = np.char.partition(region_names(points_mm), "-")[:, 0]
+    behind = points_mm[:, 1] <= _NOTCH_Y_MM
+    return np.isin(regions, _OCCIPITAL) | ((regions == "fusiform") & behind)
+
+
+def distance_to_gyrus_mm(point_mm: Array) -> float:
+    """From a point to the nearer lateral occipitotemporal (fusiform) gyrus; 0 within it."""
+    # The atlas is a thin ribbon, so a point just beneath the gyrus's cortex is within it too.
+    if region_names(point_mm[None])[0].startswith("fusiform"):
+        return 0.0
+    return float(distance_to_region_mm(point_mm[None], "fusiform")[0])

@@ -100,10 +100,8 @@ def share_sweep(scores: pd.DataFrame, sweep: Mapping[float, str], chance_en: flo
         for region, colour in zip(curves, COLOURS, strict=False):
             axes.plot(odds, curves[region], color=colour, linewidth=0.8, label=region.capitalize())
         axes.plot(odds, means.loc[curves.index, measure], "o-", color=BLACK, label="All cases")
-        for label, x, marker in (
-            ("loreta", odds[0] - 0.7, "<"),
-            ("lfusion-l", odds[-1] + 0.7, ">"),
-        ):
+        ends = (("loreta", odds[0] - 0.7, "<"), ("lfusion-l", odds[-1] + 0.7, ">"))
+        for label, x, marker in ends:
             if label in means.index:
                 axes.plot(x, means.at[label, measure], marker, color=GREY, label=NAMES[label])
         if measure == "en":
@@ -121,8 +119,5 @@ def _stem(axes: Any, point: Array, name: str, colour: str, marker: str) -> None:
     en, bn, vn = point
     axes.plot([en, en], [bn, bn], [0, vn], color=colour, linewidth=0.6)
     # Open markers, since methods often coincide.
-    look = {
-        "markersize": 10 if marker == "*" else 6,
-        "fillstyle": "full" if marker in "*D" else "none",
-    }
-    axes.plot([en], [bn], [vn], marker, color=colour, label=name, zorder=3, **look)
+    size, fill = 10 if marker == "*" else 6, "full" if marker in "*D" else "none"
+    axes.plot([en], [bn], [vn], marker, color=colour, label=name, zorder=3, ms=size, fillstyle=fill)

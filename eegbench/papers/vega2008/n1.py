@@ -16,7 +16,7 @@ from eegbench.experiments.evoked.results import (
 from eegbench.experiments.provenance import read_methods
 from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims
-from eegbench.papers.vega2008.anatomy import distance_to_gyrus_mm, is_occipital
+from eegbench.papers.vega2008.claims import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import Lineup, lineup
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
@@ -44,14 +44,13 @@ def sections(config: EvokedConfig, folder: Path) -> list[Section]:
         "docs/reference/papers.md has each rule. Claim 7 is a weak test, since our scale for the "
         "shares was picked to span those two methods on simulated data."
     )
-    blocks: dict[str, list[Block]] = {
-        "The 2008 paper's claims about the N1": [verdict_table("claims-n1", found, caption)]
-        if found
-        else [],
-        "Figure 3: sources of the N1": [_figure_3(results, titles)],
-        "Figure 4: significant sources of the N1": _figure_4(results, titles, config.alpha),
-    }
-    return [Section(title, content) for title, content in blocks.items() if content]
+    return [
+        Section("The 2008 paper's claims about the N1", verdict_table("claims-n1", found, caption)),
+        Section("Figure 3: sources of the N1", [_figure_3(results, titles)]),
+        Section(
+            "Figure 4: significant sources of the N1", _figure_4(results, titles, config.alpha)
+        ),
+    ]
 
 
 def _titles(paper: Lineup) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from eegbench.core.records import MethodFacts
 from eegbench.inverse.measures.maps import normalised_ratio
+from eegbench.simulation.patches import PAPER_REGIONS
 
 CITATION = (
     "Vega-Hernández M, Martínez-Montes E, Sánchez-Bornot JM, Lage-Castellanos A, Valdés-Sosa PA "
@@ -15,7 +16,7 @@ CITATION = (
     "Statistica Sinica 18, 1535–1551."
 )
 MEASURES = ("en", "bn", "vn")
-REGIONS = ("occipital", "postcentral", "cingulate", "temporal")
+REGIONS = tuple(PAPER_REGIONS)
 EIGHT = {
     "mn": "MN",
     "loreta": "LORETA",
