@@ -35,7 +35,11 @@ _BEATING_KURTOSIS = 5.0
 _FOREHEAD = 0.75
 # In standard deviations of the background: a blink, and a component's size during blinks.
 _BLINK_SIZE, _SWING = 4.0, 3.0
+_OVER_OTHER_TIMES = 2.0  # Bursts that meet blinks by chance are as large between them.
 _BLINK_MICROVOLTS = 50.0
+# The eyes lie outside the skull, so their field falls steeply: away from them, its standard
+# deviation is below this share of its peak. A frontal slow wave of the brain's is broader.
+_BLINK_SPREAD = 0.25
 # The density from 20 to 45 Hz over that from 2 to 12 Hz. The brain's is far below 1.
 _RISING = 2.0
 _SURELY_BRAIN = 0.99
@@ -80,7 +84,7 @@ def label_components(prepared: Prepared, unmixing: Array) -> dict[str, Array]:
         labels[:] = np.array(LABELS)[probabilities.argmax(axis=1)]
 
     with_eye, with_heart = _correlation(sources, eyes), _correlation(sources, beating(hearts))
-    swings = _swing_in_blinks(sources, maps, near, prepared.sfreq) >= _SWING
+    swings = _swings_in_blinks(sources, maps, near, prepared.sfreq)
     rises = _rise(sources, segments, prepared.sfreq) >= _RISING
     maybe = probabilities[:, 0] < _SURELY_BRAIN
     checks = {
@@ -158,17 +162,21 @@ def near_the_eyes(prepared: Prepared) -> Array:
     return near
 
 
-def _swing_in_blinks(sources: Array, maps: Array, near: Array, sfreq: float) -> Array:
-    """Each source's RMS while a large, slow wave peaks at the eyes, over its usual size."""
+def _swings_in_blinks(sources: Array, maps: Array, near: Array, sfreq: float) -> Array:
+    """Which sources are large while a large, slow wave is confined to the eyes."""
+    if near.all() or not near.any():
+        return np.zeros(len(sources), bool)
     slow = gaussian_filter1d(sources, 0.02 * sfreq)[:, :: max(1, int(sfreq / 25))]
-    channels = np.abs(maps.T @ slow)
-    peak, usual = channels.argmax(axis=0), np.median(channels, axis=1) / 0.6745
-    least = np.maximum(_BLINK_SIZE * usual, _BLINK_MICROVOLTS)
-    blinking = near[peak] & (channels.max(axis=0) > least[peak])
+    channels = maps.T @ slow
+    frontal = np.abs(channels[near] - channels[~near].mean(axis=0))
+    least = np.maximum(_BLINK_SIZE * np.median(frontal, axis=1) / 0.6745, _BLINK_MICROVOLTS)
+    steep = _BLINK_SPREAD * frontal > channels[~near].std(axis=0)
+    blinking = (steep & (frontal > least[:, None])).any(axis=0)
     if blinking.mean() < 0.002:
-        return np.zeros(len(sources))
-    during = np.sqrt((slow[:, blinking] ** 2).mean(axis=1))
-    return during / (np.median(np.abs(slow), axis=1) / 0.6745 + 1e-30)
+        return np.zeros(len(sources), bool)
+    during, between = (np.sqrt((slow[:, it] ** 2).mean(axis=1)) for it in (blinking, ~blinking))
+    background = np.median(np.abs(slow), axis=1) / 0.6745
+    return (during > _SWING * background) & (during > _OVER_OTHER_TIMES * between)
 
 
 def _rise(sources: Array, segments: Array, sfreq: float) -> Array:

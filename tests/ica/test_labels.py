@@ -2,11 +2,12 @@ import mne
 import numpy as np
 import pytest
 
+from eegbench.electrodes.caps import template_cap
 from eegbench.ica import iclabel, labels, spectra
 from eegbench.ica.exchange.reading import read_unmixing
 from eegbench.ica.labels import label_components, time_courses
 from tests.ica.test_iclabel import mixture
-from tests.recordings.lab import NAMES, SFREQ, as_raw, prepared
+from tests.recordings.lab import NAMES, SFREQ, as_raw, eeg, prepared, save
 
 MAPS, SOURCES = mixture(SFREQ, 40)
 TIMES = np.arange(SOURCES.shape[1]) / SFREQ
@@ -58,6 +59,19 @@ def test_blinks_and_a_rising_spectrum_settle_the_networks_doubt(tmp_path, monkey
     told = label_components(*recorded(tmp_path, {}))
     assert told["label"].tolist() == ["brain", "eye", "muscle", "brain", "brain"]
     assert told["label_source"][:3].tolist() == ["iclabel", "blinks", "spectrum"]
+
+
+@pytest.mark.parametrize("with_blinks", [False, True])
+def test_a_frontal_slow_wave_is_no_blink(tmp_path, monkeypatch, with_blinks):
+    doubt = [0.4, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1]
+    monkeypatch.setattr(iclabel, "class_probabilities", lambda *_: np.tile(doubt, (2, 1)))
+    front = template_cap(NAMES).directions[:, 1]
+    maps = np.column_stack([np.exp(1.2 * (front - 1)), np.exp(5 * (front - 1))])
+    waves = 200 * np.sin(4 * np.pi * TIMES) * np.sin(np.pi * np.clip(TIMES % 9 / 2, 0, 1)) ** 2
+    blinks = 200 * with_blinks * np.exp(-(((TIMES % 2.3 - 1) / 0.1) ** 2))
+    found = prepared(save(tmp_path / "a_raw.fif", eeg(seconds=40) + maps @ [waves, blinks]))
+    told = label_components(found, np.linalg.pinv(maps))
+    assert told["label"].tolist() == ["brain", "eye" if with_blinks else "brain"]
 
 
 def test_a_rhythm_in_the_eye_channel_or_a_loose_heart_lead_overrules_nothing(tmp_path, monkeypatch):
