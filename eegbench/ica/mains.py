@@ -1,7 +1,7 @@
 """Find the lines of the mains in a recording, and subtract those narrow bands alone."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ _MOST_HARMONICS = 20
 _TOLERANCE_HZ, _LEAST_REACH_HZ = 0.3, 0.4
 _LOWEST_MAINS_HZ = 25
 _LOCKED = 0.25
+_NOTCH_HZ = (2, 5)  # So far from its centre, a notch filter has let the EEG through again.
 
 
 class Line(NamedTuple):
@@ -34,6 +35,7 @@ def find_lines(data: Array, segments: Array, sfreq: float) -> list[Line]:
     # Chance raises a mean of few windows further.
     needed = 1 + 8 / len(samples) ** 0.5 + 12 / len(samples)
     for nominal in (50.0, 60.0):
+        locked = cache(partial(_locked_harmonics, data, segments, sfreq, nominal))
         for harmonic in range(1, _MOST_HARMONICS + 1):
             centre = abs((harmonic * nominal + sfreq / 2) % sfreq - sfreq / 2)
             offset, drift = hertz - centre, min(harmonic * _TOLERANCE_HZ, 1.5)
@@ -41,9 +43,7 @@ def find_lines(data: Array, segments: Array, sfreq: float) -> list[Line]:
             ratio = power[:, near] / _floor(power, offset, drift + 2 * resolution)[:, None]
             # An alias may fall on a rhythm of the brain, which does not keep the mains' phase.
             sure = harmonic * nominal < sfreq / 2 or (harmonic == 1 and centre > _LOWEST_MAINS_HZ)
-            if ratio.max() < needed:
-                continue
-            if not (sure or _is_locked(data, segments, sfreq, nominal, harmonic)):
+            if ratio.max() < needed or not (sure or harmonic in locked()):
                 continue
             own = ratio[ratio.max(axis=1).argmax()]
             low, high = hertz[near][own >= max(needed, own.max() / 1000)][[0, -1]]
@@ -107,21 +107,25 @@ def _sinusoids(lines: tuple[Line, ...], length: int, sfreq: float) -> tuple[Arra
 
 
 def _floor(power: Array, offset: Array, gap: float) -> Array:
-    """The level beside a line: that of its higher side, so that a filter's edge is no line."""
-    sides = [(gap < side) & (side <= 2 * gap + 0.5) for side in (offset, -offset)]
+    """The highest level on either side of a line, next to it and some way off.
+
+    So neither a filter's edge is a line, nor what is left at the bottom of a notch.
+    """
+    limits = ((gap, 2 * gap + 0.5), (gap + _NOTCH_HZ[0], gap + _NOTCH_HZ[1]))
+    sides = [(near < side) & (side <= far) for near, far in limits for side in (offset, -offset)]
     levels = [np.median(power[:, side], axis=1) for side in sides if side.any()]
     # Where a low-pass has left next to nothing, a line matters to nobody.
     return np.max([*levels, 1e-6 * np.median(power[:, 1:6], axis=1) + 1e-300], axis=0)
 
 
-def _is_locked(data: Array, segments: Array, sfreq: float, nominal: float, harmonic: int) -> bool:
-    """Whether any channel follows the mains' phase at this multiple of its frequency."""
-    samples = windows(segments, round(sfreq / 2), 400)
+def _locked_harmonics(data: Array, segments: Array, sfreq: float, nominal: float) -> Array:
+    """The multiples of the mains' frequency at which some channel follows their phase."""
+    samples, harmonics = windows(segments, round(sfreq / 2), 400), np.arange(_MOST_HARMONICS) + 1
     phase = 2j * np.pi * nominal * np.arange(samples.shape[1]) / sfreq
-    waves = np.exp(np.outer(phase, [1, harmonic])) * hann(len(phase))[:, None]
+    waves = np.exp(np.outer(phase, harmonics)) * hann(len(phase))[:, None]
     waves -= waves.mean(axis=0)
-    mains, multiple = np.array([row[samples] @ waves for row in data]).transpose(2, 0, 1)
-    clock = np.angle(np.linalg.svd(mains, full_matrices=False)[2][0])
-    shared = np.abs(multiple @ np.exp(-1j * harmonic * clock)) ** 2 / len(clock)
-    chance = _LOCKED + 15 / len(clock)
-    return harmonic > 1 and (shared > chance * (np.abs(multiple) ** 2).sum(axis=1)).any()
+    parts = np.array([row[samples] @ waves.view(float) for row in data]).view(complex)
+    clock = np.angle(np.linalg.svd(parts[..., 0], full_matrices=False)[2][0])
+    shared = np.abs((parts * np.exp(-1j * np.outer(clock, harmonics))).sum(axis=1)) ** 2
+    chance = (_LOCKED * len(clock) + 15) * (np.abs(parts) ** 2).sum(axis=1)
+    return harmonics[1:][(shared > chance).any(axis=0)[1:]]

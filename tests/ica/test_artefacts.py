@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import butter, filtfilt, lfilter
 
 from eegbench.ica.artefacts import artefact_in, choose
 from eegbench.ica.mains import find_lines, remove_mains
@@ -55,6 +55,16 @@ def test_a_sharp_rhythm_where_a_harmonic_would_fold_is_no_line(epoch_s):
     assert find_lines(data, pieces, 250) == []
     lines = find_lines(data + 20 * np.sin(2 * np.pi * 60 * times), pieces, 250)
     assert [round(it.hertz) for it in lines] == [60]
+
+
+@pytest.mark.parametrize(("sfreq", "hertz", "width"), [(500, 50, 2), (250, 60, 3), (256, 50, 1)])
+def test_what_is_left_at_the_bottom_of_a_notch_is_no_line(sfreq, hertz, width):
+    hum, pieces = np.sin(2 * np.pi * hertz * np.arange(60 * sfreq) / sfreq), [[0, 60 * sfreq]]
+    notch = butter(2, [hertz - width, hertz + width], "bandstop", fs=sfreq)
+    data = filtfilt(*notch, background(sfreq))
+    assert find_lines(data + 0.1 * hum, np.array(pieces), sfreq) == []
+    (line,) = find_lines(data + 3 * hum, np.array(pieces), sfreq)
+    assert line.hertz == pytest.approx(hertz, abs=0.1)
 
 
 @pytest.mark.parametrize("kind", ["eye", "muscle", "heart"])
