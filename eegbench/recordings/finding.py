@@ -33,6 +33,7 @@ _OTHER_FIF = re.compile(
 )
 _AVERAGES = re.compile(r".*[-_]ave\.fif(\.gz)?", re.IGNORECASE)
 _STAGE = re.compile(r"([-_](raw|epo|ave|eeg|clean|cleaned)|_(desc|proc)-[a-z\d]+)+$", re.IGNORECASE)
+_CLEANED = re.compile(r"[-_]clean", re.IGNORECASE)
 _METHOD_LABEL = re.compile(r"_[^_]+(_((hp|lp|notch|rank)[\d.]+|[\d.]+min))*$")
 # BIDS allows `+` in a label, and labs write `sub-ctl-01` too.
 _SUBJECT = re.compile(r"sub-([a-zA-Z]+-(?=\d))?([^\W_]|\+)+")
@@ -54,7 +55,9 @@ def find_recordings(
         for file in _given(path, averages):
             found.setdefault(places(file)[-1], file)
     files = [file for file in found.values() if not _continues_another(file, found)]
-    named = [RecordingFile(*pair) for pair in zip(_names(files), files, strict=True)]
+    names = _names(files)
+    rows = zip(names, files, _origins(files, names), strict=True)
+    named = [RecordingFile(name, file, origin=origin) for name, file, origin in rows]
     people = labels_by(named, person, "person")
     return [replace(file, person=it) for file, it in zip(named, people, strict=True)]
 
@@ -74,9 +77,9 @@ def _given(path: Path, averages: bool) -> list[Path]:
         return [_header(path)]
     files = list(_walk(path, in_bids=False, seen=set(), written=set()))
     if averages:
-        trials = {origin_of(file) for file in files if not _AVERAGES.fullmatch(file.name)}
+        trials = {_origin(file) for file in files if not _AVERAGES.fullmatch(file.name)}
         files = [
-            it for it in files if not _AVERAGES.fullmatch(it.name) or origin_of(it) not in trials
+            it for it in files if not _AVERAGES.fullmatch(it.name) or _origin(it) not in trials
         ]
     elif files and not (files := [it for it in files if not _AVERAGES.fullmatch(it.name)]):
         raise InputError(f"{path} holds only averages. Give continuous data or epochs.")
@@ -148,7 +151,7 @@ def _continues_another(path: Path, found: dict[Path, Path]) -> bool:
         return os.fsencode(path.name) in file.read()
 
 
-def origin_of(file: Path) -> Path:
+def _origin(file: Path) -> Path:
     """The same for one recording's stages and formats: `a_raw.fif`, `a-epo.fif` and `a.set`.
 
     So it is for what `rank-ica` exports by any method, as `a_picard_clean.set`.
@@ -157,6 +160,22 @@ def origin_of(file: Path) -> Path:
     if file.parent.name == "export" and (file.parent / f"{stem}-ica.fif").exists():
         stem = _STAGE.sub("", _METHOD_LABEL.sub("", stem))
     return file.parent / (stem or file.name)
+
+
+def _origins(files: list[Path], names: list[str]) -> list[Path]:
+    """A cleaned file goes with the raw one of its name in another folder, if there is no doubt."""
+    origins = [_origin(file) for file in files]
+    raw, cleaned = defaultdict(set), defaultdict(set)
+    for file, name, origin in zip(files, names, origins, strict=True):
+        if _CLEANED.search(stem_of(file)) or origin.name != _STAGE.sub("", stem_of(file)):
+            cleaned[origin.name].add(origin)
+        else:  # Where stems clash, an export begins with the longer name.
+            for key in (origin.name, _STAGE.sub("", name)):
+                raw[key].add(origin)
+    sources = {
+        min(own): min(raw[name]) for name, own in cleaned.items() if len(own) == len(raw[name]) == 1
+    }
+    return [sources.get(origin, origin) for origin in origins]
 
 
 def labels_by(files: list[RecordingFile], rule: str | None, key: str) -> list[str]:
@@ -168,7 +187,7 @@ def labels_by(files: list[RecordingFile], rule: str | None, key: str) -> list[st
     taken: Counter[str] = Counter()
     people = []
     for file in files:
-        label, identity = _label(places(file.path)[0], file.name, rule, key)
+        label, identity = _label(file, rule, key)
         if identity not in labels:
             taken[label] += 1
             labels[identity] = f"{label} ({taken[label]})" if taken[label] > 1 else label
@@ -176,8 +195,10 @@ def labels_by(files: list[RecordingFile], rule: str | None, key: str) -> list[st
     return people
 
 
-def _label(file: Path, name: str, rule: str | None, key: str) -> tuple[str, tuple[object, ...]]:
+def _label(recording: RecordingFile, rule: str | None, key: str) -> tuple[str, tuple[object, ...]]:
     """A label, and what tells this person or session from all others."""
+    origin = places(recording.origin)[0]
+    file = origin.with_name(recording.path.name)
     if rule and rule.casefold() == "folder":
         return _safe(file.parent.name), (file.parent,)
     if rule:
@@ -194,7 +215,7 @@ def _label(file: Path, name: str, rule: str | None, key: str) -> tuple[str, tupl
             (folders[:i] for i, it in enumerate(folders) if it in (match[0], "derivatives")), ()
         )
         return match[0], (match[0], root)
-    return name, (origin_of(file),)
+    return recording.name, (origin,)
 
 
 def _names(files: list[Path]) -> list[str]:

@@ -21,11 +21,13 @@ class RecordingFile:
     """A recording's file, and a name that is safe as a file name and as an HDF5 group.
 
     person: the same for all recordings of one person. Left out, it is `name`.
+    origin: the same for all the stages and formats of one recording: its first folder and stem.
     """
 
     name: str
     path: Path
     person: str = ""
+    origin: Path = Path()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "person", self.person or self.name)

@@ -11,7 +11,7 @@ from pathlib import Path
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Note
 from eegbench.electrodes.names import listed
-from eegbench.recordings.finding import labels_by, origin_of
+from eegbench.recordings.finding import labels_by
 from eegbench.recordings.formats.bids import participant_groups, participants_file, sidecars
 from eegbench.recordings.formats.files import files_of, start_of, stem_of
 from eegbench.recordings.records import RecordingFile
@@ -59,7 +59,7 @@ def without_repeats(files: list[RecordingFile]) -> tuple[list[RecordingFile], li
         notes += [
             Note(it.name, "It was passed over as a grand average.", "changed") for it in grand
         ]
-    for versions in _by(lambda file: origin_of(file.path), files):
+    for versions in _by(lambda file: file.origin, files):
         versions.sort(key=lambda it: [not re.search(mark, it.path.name) for mark in _PREFERRED])
         kept.append(versions[0])
         if others := [it.path.name for it in versions[1:]]:
@@ -115,7 +115,7 @@ def groups_of(
     def first_named(values: Iterable[str]) -> str:
         return next(filter(None, (spelled.get(folded(value)) for value in values)), "")
 
-    by_folder = [first_named(reversed(file.path.parent.parts)) for file in files]
+    by_folder = [first_named(reversed(file.origin.parent.parts)) for file in files]
     if not column and set(names) <= set(by_folder):
         return by_folder
     stated = _stated_groups(files, column or "group")
@@ -147,15 +147,11 @@ def apparent_groups(people: Sequence[Runs]) -> list[str]:
 
 
 def _stated_groups(files: Sequence[RecordingFile], column: str) -> list[str]:
-    paths = [participants_file(file.path) for file in files]
+    paths = [participants_file(file.path) or participants_file(file.origin) for file in files]
     tables = {path: participant_groups(path, column) for path in set(paths) if path}
     groups = []
     for file, path in zip(files, paths, strict=True):
-        labels = (
-            re.sub(r" \(\d+\)$", "", file.person),
-            stem_of(file.path),
-            origin_of(file.path).name,
-        )
+        labels = re.sub(r" \(\d+\)$", "", file.person), stem_of(file.path), file.origin.name
         keys = [folded(label).removeprefix("sub-") for label in labels]
         groups.append(next((tables[path][it] for it in keys if path and it in tables[path]), ""))
     return groups
@@ -163,8 +159,8 @@ def _stated_groups(files: Sequence[RecordingFile], column: str) -> list[str]:
 
 def _top_folders(files: Sequence[RecordingFile]) -> list[str]:
     """Each file's first folder below those that all share."""
-    shared = os.path.commonpath([file.path.parent for file in files])
-    return ["".join(file.path.parent.relative_to(shared).parts[:1]) for file in files]
+    shared = os.path.commonpath([file.origin.parent for file in files])
+    return ["".join(file.origin.parent.relative_to(shared).parts[:1]) for file in files]
 
 
 def _named(name: str, files: Sequence[RecordingFile]) -> Runs:

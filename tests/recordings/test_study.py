@@ -43,6 +43,24 @@ def test_exports_stages_and_grand_averages_are_no_further_recordings(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("names", "n_people"),
+    [
+        (["raw/a.edf", "raw/b.edf", "done/a_clean.set", "done/b-cleaned_raw.fif"], 2),
+        (["a.vhdr", "out/export/a_pca_clean.set", "out/export/a_pca-ica.fif"], 1),
+        (["p/r.edf", "q/r.edf", "o/export/p_r_pca_clean.set", "o/export/p_r_pca-ica.fif"], 2),
+        (["x/sub-1/sub-1_eeg.edf", "y/sub-1_desc-clean_eeg.set"], 1),
+        (["patients/s1_clean.set", "controls/s1_clean.set"], 2),
+        (["patients/s1_clean.set", "patients/s1.set", "controls/s1.set"], 2),
+    ],
+)
+def test_a_cleaned_copy_in_another_folder_is_the_same_recording(tmp_path, names, n_people):
+    files = found(tmp_path, *names)
+    kept, _ = study.without_repeats(files)
+    assert len(kept) == len(study.people_of(files)) == n_people
+    assert {it.path for it in kept} >= {it.path for it in files if "clean" in it.path.name}
+
+
+@pytest.mark.parametrize(
     ("rule", "sizes"), [(None, [2, 1, 1, 1]), ("file", [1] * 5), (r"ses-\d", [3, 1, 1])]
 )
 def test_runs_are_joined_within_a_person_session_and_task(tmp_path, rule, sizes):
