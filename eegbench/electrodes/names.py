@@ -1,13 +1,13 @@
 """What a channel's label says: which electrode it is, and what it was measured against."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal
 
-from eegbench.core.errors import unknown
+from eegbench.core.errors import InputError, unknown
 from eegbench.electrodes.caps import template_positions
 
 Role = Literal["eeg", "eye", "other"]
@@ -66,6 +66,11 @@ class Label:
 
 def parse_labels(labels: Sequence[str]) -> list[Label]:
     """Parse the labels of one cap together: `C3` beside `C17` is a number, not a 10-20 site."""
+    return list(_parsed(tuple(labels)))
+
+
+@lru_cache(16)
+def _parsed(labels: tuple[str, ...]) -> list[Label]:
     pairs = [_split(label) for label in without_shared_ends(labels)]
     odd = Counter(
         match[1]
@@ -80,15 +85,31 @@ def parse_labels(labels: Sequence[str]) -> list[Label]:
     return parsed
 
 
+def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """For each wanted channel, its rows among `names`: by its very name, or else by its electrode.
+
+    One that names a reference fits no channel that has another.
+    """
+    by_key = defaultdict(list)
+    for row, label in enumerate(parse_labels(names)):
+        by_key[label.key].append((row, label.reference))
+    return [
+        [row for row, it in enumerate(names) if it == name]
+        or [row for row, reference in by_key[label.key] if label.reference in ("", reference)]
+        for name, label in zip(wanted, parse_labels(wanted), strict=True)
+    ]
+
+
 def rows_of(wanted: Sequence[str], names: Sequence[str], kind: str) -> list[int]:
-    """Where each wanted channel is among `names`: by its very name, or else by its electrode."""
-    by_key = {label.key: row for row, label in enumerate(parse_labels(names))}
-    rows = []
-    for name, label in zip(wanted, parse_labels(wanted), strict=True):
-        if name not in names and label.key not in by_key:
+    """The one row of each wanted channel among `names`."""
+    found = candidates(wanted, names)
+    for name, rows in zip(wanted, found, strict=True):
+        if not rows:
             raise unknown(kind, name, names)
-        rows.append(names.index(name) if name in names else by_key[label.key])
-    return rows
+        if len(rows) > 1:
+            options = listed([names[row] for row in rows])
+            raise InputError(f"The {kind} {name!r} could be any of {options}. Give the full label.")
+    return [rows[0] for rows in found]
 
 
 def without_shared_ends(labels: Sequence[str]) -> list[str]:
@@ -160,7 +181,6 @@ def _unpadded(label: str) -> str:
     return re.sub(r"""^(['"]+)(.*?)(\1)?$""", r"\2", label.strip(" .")).strip(" .") or label
 
 
-@lru_cache(4096)
 def _split(label: str) -> tuple[str, str]:
     """The electrode and its reference, without the type in front or the padding behind."""
     bare = re.sub(r"(?i)^eeg[\s_:.-]+(?=[a-z])|(?<=\w)[\s_-]+eeg$", "", _unpadded(label))

@@ -37,7 +37,6 @@ def load(file: RecordingFile, settings: Loading, *, eyes: bool = True) -> Loaded
 
     eyes: whether to keep the eye and heart channels. Without them, their gaps cost no samples.
     """
-    settings = settings.loading
     try:
         return _load(file, settings, eyes)
     except InputError as error:

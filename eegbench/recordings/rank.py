@@ -22,9 +22,10 @@ def covariance_of(data: Array, segments: Array | None = None) -> Array:
     pieces = [data] if segments is None else [data[:, start:stop] for start, stop in segments]
     step = _BLOCK_VALUES // len(data)
     for piece in pieces:
-        mean = 0.0 if segments is None else piece.mean(axis=1, keepdims=True, dtype=float)
+        mean = None if segments is None else piece.mean(axis=1, keepdims=True, dtype=float)
         for first in range(0, piece.shape[1], step):
-            block = np.subtract(piece[:, first : first + step], mean, dtype=float)
+            block = piece[:, first : first + step]
+            block = np.asarray(block, float) if mean is None else block - mean
             total += block @ block.T
     return total / sum(piece.shape[1] for piece in pieces)
 

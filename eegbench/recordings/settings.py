@@ -130,11 +130,6 @@ class Loading(Settings):
             return []
         return [path for path in (Path(self.montage), frame_file(Path(self.montage))) if path]
 
-    @property
-    def loading(self) -> "Loading":
-        """These keys alone, so that the rest of a config stays out of a cache key."""
-        return Loading.model_construct(**{key: getattr(self, key) for key in Loading.model_fields})
-
 
 class Filtering(Settings):
     """What is done to a loaded recording, whether it is decomposed or cut into trials."""

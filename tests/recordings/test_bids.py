@@ -209,3 +209,10 @@ def test_tables_as_they_are_typed(tmp_path):
     (tmp_path / "sub-01_channels.tsv").write_text("name\tstatus\nCz\tnoisy\n")
     with pytest.raises(InputError, match="status of Cz"):
         prepared(path)
+
+
+def test_padding_with_nul_is_no_part_of_an_events_name(tmp_path):
+    path = save(tmp_path / "sub-01_eeg.edf", eeg())
+    table = "onset\tduration\ttrial_type\0\n1\t0\tgo\n2\t0\tgo\0\0\n\0"
+    (tmp_path / "sub-01_events.tsv").write_text(table)
+    assert [it.name for it in prepared(path).events] == ["go", "go"]

@@ -1,6 +1,8 @@
 """Loading, and the steps that follow it as pure functions."""
 
+import mne
 import numpy as np
+import pytest
 
 from eegbench.recordings.epochs import cut_conditions
 from eegbench.recordings.preprocess import preprocess, preprocess_cell
@@ -34,3 +36,12 @@ def test_later_steps_only_read_the_recording(tmp_path):
     assert (stored.notes, stored.cap.names) == (direct.notes, direct.cap.names)
     np.testing.assert_array_equal(stored.data, direct.data)
     assert len(cut_conditions(recording, Steps(), {"": "go"}, (0, 0.5), None)[""].data) == 1
+
+
+@pytest.mark.parametrize("name", ["a-ave.fif", "a-epo.fif", "a_raw.fif"])
+def test_a_fif_file_is_read_by_its_content_whatever_its_name(tmp_path, name):
+    raw = as_raw(eeg())
+    epochs = mne.make_fixed_length_epochs(raw, preload=True)
+    for form, held in {"continuous": raw, "epoched": epochs, "averaged": epochs.average()}.items():
+        held.save(tmp_path / name, overwrite=True, verbose="error")
+        assert loaded(tmp_path / name).form == form

@@ -9,7 +9,7 @@ import numpy as np
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
 from eegbench.core.text_tables import Row, count_numbers, number, read_rows
-from eegbench.electrodes.names import listed, parse_labels
+from eegbench.electrodes.names import candidates, listed
 from eegbench.ica.exchange.export import fif_name
 from eegbench.recordings.formats.eeglab import channel_names, read_dataset
 from eegbench.recordings.formats.files import suffix_of
@@ -152,25 +152,9 @@ def _unnamed_columns(matrix: Array, prepared: Prepared) -> Sequence[str]:
 
 def match_channels(names: Sequence[str], prepared: Prepared | Loaded) -> list[int | None]:
     """The recording's channel for each name, if there is exactly one."""
-    exact = {
-        name: row
-        for known in (
-            map(fif_name, prepared.file_channels),
-            prepared.channels,
-            prepared.file_channels,
-        )
-        for row, name in enumerate(known)
-    }
-    labels = list(zip(*map(parse_labels, (prepared.channels, prepared.file_channels)), strict=True))
-    rows: list[int | None] = []
-    for name, label in zip(names, parse_labels(names), strict=True):
-        alike = [
-            row
-            for row, spellings in enumerate(labels)
-            if any((it.key, it.reference) == (label.key, label.reference) for it in spellings)
-        ]
-        rows.append(exact.get(name, alike[0] if len(alike) == 1 else None))
-    return rows
+    in_fif = [*map(fif_name, prepared.file_channels)]
+    found = [candidates(names, it) for it in (prepared.file_channels, in_fif, prepared.channels)]
+    return [next((it[0] for it in own if len(it) == 1), None) for own in zip(*found, strict=True)]
 
 
 def _over_channels(matrix: Array, names: Sequence[str], prepared: Prepared) -> Array:

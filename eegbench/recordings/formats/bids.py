@@ -126,7 +126,7 @@ def _levels(recording: Path) -> list[Path]:
 
 def _rows(path: Path, required: str) -> list[dict[str, str]]:
     """The rows of a TSV file, without the cells that BIDS marks as not available."""
-    lines = [line for line in read_text(path).split("\n") if line.strip()]
+    lines = [line for line in read_text(path).replace("\0", "").split("\n") if line.strip()]
     # Line by line, or one stray quotation mark would swallow all the rows after it.
     table = [[cell.strip() for cell in next(csv.reader([line], "excel-tab"))] for line in lines]
     headings = [canonical_key(folded(cell)) for cell in table[0]] if table else []

@@ -1,5 +1,6 @@
 """What the readers share: limits, samples in blocks, MNE's objects as `Contents`, and checks."""
 
+import math
 import re
 import stat
 from collections import Counter
@@ -50,9 +51,11 @@ def check_size(n_channels: int, n_samples: int) -> None:
         )
 
 
-def sample_type(n_channels: int, n_samples: int) -> type[np.floating[Any]]:
-    """Single precision still resolves every step of a 24-bit amplifier."""
-    return np.float32 if n_channels * n_samples > SINGLE_FROM_VALUES else np.float64
+def empty_samples(n_channels: int, *times: int) -> Array:
+    """Room for a recording. Single precision still resolves every step of a 24-bit amplifier."""
+    check_size(n_channels, n_samples := math.prod(times))
+    is_long = n_channels * n_samples > SINGLE_FROM_VALUES
+    return np.empty((n_channels, *times), np.float32 if is_long else np.float64)
 
 
 def _blocks(n_channels: int, n_samples: int) -> list[slice]:
@@ -64,8 +67,7 @@ def read_binary(
     path: Path, dtype: np.dtype[Any], n_channels: int, n_samples: int, by_channel: bool
 ) -> Array:
     """(n_channels, n_samples), from numbers stored channel by channel or sample by sample."""
-    check_size(n_channels, n_samples)
-    data = np.empty((n_channels, n_samples), sample_type(n_channels, n_samples))
+    data = empty_samples(n_channels, n_samples)
     with path.open("rb") as file:
         if by_channel:
             for row in data:
@@ -102,44 +104,34 @@ def from_raw(raw: Any, files: list[Path], whole: Sequence[int] = ()) -> Contents
 
     whole: the channels that MNE resamples, which would show the blocks' edges.
     """
-    n_channels = len(raw.ch_names)
-    check_size(n_channels, raw.n_times)
+    data = empty_samples(len(raw.ch_names), raw.n_times)
     # One of these cannot seek, and MNE may resample the other.
     if suffix_of(files[0]) in (".fif.gz", ".gdf"):
         raw.load_data()
-    data = np.empty((n_channels, raw.n_times), sample_type(n_channels, raw.n_times))
-    rows = [row for row in range(n_channels) if row not in whole]
-    for block in _blocks(n_channels, raw.n_times):
+    rows = [row for row in range(len(data)) if row not in whole]
+    for block in _blocks(*data.shape):
         volts = raw.get_data(rows, block.start, block.stop)
         volts *= 1e6
         data[rows if whole else slice(None), block] = volts
     for row in whole:
         data[row] = 1e6 * raw.get_data([row])[0]
-    contents, notes = _from_mne(raw.info, data, files), raw.annotations
+    contents = _from_mne(raw.info, data, files)
     contents.markers = [
         Marker(
-            str(name),
-            (onset - raw.first_time) * contents.sfreq,
-            length * contents.sfreq,
-            tuple(map(str, on)),
-            fields=tuple(extras.items()),
+            str(it["description"]),
+            (it["onset"] - raw.first_time) * contents.sfreq,
+            it["duration"] * contents.sfreq if it["duration"] > 0 else 0.0,  # It may be NaN.
+            tuple(map(str, it.get("ch_names", ()))),
+            fields=tuple(it["extras"].items()),
         )
-        for name, onset, length, on, extras in zip(
-            notes.description,
-            notes.onset,
-            np.nan_to_num(notes.duration),
-            notes.ch_names,
-            notes.extras,
-            strict=True,
-        )
+        for it in raw.annotations
     ]
     return contents
 
 
 def from_epochs(epochs: Any, files: list[Path]) -> Contents:
     n_channels, n_epochs, length = len(epochs.ch_names), len(epochs.events), len(epochs.times)
-    check_size(n_channels, n_epochs * length)
-    data = np.empty((n_channels, n_epochs, length), sample_type(n_channels, n_epochs * length))
+    data = empty_samples(n_channels, n_epochs, length)
     for block in _blocks(n_channels * length, n_epochs):
         data[:, block] = 1e6 * epochs.get_data(item=block).swapaxes(0, 1)
     contents = _from_mne(epochs.info, data.reshape(n_channels, -1), files)
@@ -240,7 +232,7 @@ def ambiguous(named: Path, own: Path) -> InputError:
 def check_line_ends(path: Path) -> None:
     """A transfer as text puts a carriage return before every byte 10, and shifts the rest."""
     start = start_of(path, 1 << 22)
-    if start.count(b"\n") == start.count(b"\r\n") >= _FEWEST_LINE_ENDS:
+    if not re.search(rb"\n(?<!\r\n)", start) and start.count(b"\n") >= _FEWEST_LINE_ENDS:
         raise InputError(
             f"{path.name} is damaged: its line ends were converted, as by Git or FTP in text mode. "
             "Copy it again as a binary file."

@@ -22,10 +22,10 @@ from eegbench.recordings.formats.common import (
     ambiguous,
     check_line_ends,
     check_size,
+    empty_samples,
     numbered_repeats,
     read_binary,
     require,
-    sample_type,
     set_epochs,
 )
 from eegbench.recordings.formats.files import beside, places
@@ -66,7 +66,6 @@ def read_eeglab(path: Path, log: NoteLog) -> Contents:
     dataset = read_dataset(path)
     n_channels, length = int(dataset["nbchan"]), int(dataset["pnts"])
     n_epochs, sfreq = int(dataset.get("trials", 1)), float(dataset["srate"])
-    check_size(n_channels, length * n_epochs)
     data, files = _read_samples(dataset, path, n_channels, length * n_epochs)
     channels = structs(dataset.get("chanlocs")) or [{}] * n_channels
     contents = Contents(
@@ -126,6 +125,7 @@ def _check_size_ahead(path: Path) -> None:
 def _read_samples(
     dataset: Struct, path: Path, n_channels: int, n_samples: int
 ) -> tuple[Array, list[Path]]:
+    check_size(n_channels, n_samples)
     stored = dataset.pop("data", [])
     if isinstance(stored, str):
         samples = _samples_file(path, PureWindowsPath(stored).name, 4 * n_channels * n_samples)
@@ -133,8 +133,9 @@ def _read_samples(
         return data, [path, samples]
     if np.size(stored) != n_channels * n_samples:
         raise InputError("Its samples do not match nbchan, pnts and trials. Save it again.")
-    matrix = np.reshape(stored, (n_channels, n_samples), order="F")
-    return np.ascontiguousarray(matrix, sample_type(n_channels, n_samples)), [path]
+    data = empty_samples(n_channels, n_samples)
+    data[:] = np.reshape(stored, data.shape, order="F")
+    return data, [path]
 
 
 def _samples_file(path: Path, name: str, n_bytes: int) -> Path:

@@ -11,7 +11,7 @@ from eegbench.core.records import Array
 from eegbench.electrodes.caps import Layout
 from eegbench.electrodes.files import stated_axes
 from eegbench.electrodes.names import landmark, listed
-from eegbench.recordings.formats.common import check_size, numbered_repeats, sample_type
+from eegbench.recordings.formats.common import empty_samples, numbered_repeats
 from eegbench.recordings.formats.eeglab import Struct
 from eegbench.recordings.records import Contents, Marker
 
@@ -29,8 +29,7 @@ def read_fieldtrip(path: Path) -> Contents:
         raise InputError("Its samples are not channels by times, as `label` and `time` list them.")
     sfreq = float(np.ravel(struct.get("fsample", 1 / np.diff(times[0]).mean()))[0].round(6))
     *starts, n_samples = np.cumsum([0, *map(len, times)]).tolist()
-    check_size(len(names), n_samples)
-    data = np.concatenate(trials, axis=1, dtype=sample_type(len(names), n_samples))
+    data = np.concatenate(trials, axis=1, out=empty_samples(len(names), n_samples))
     data *= 1e6  # FieldTrip has no fixed unit. As in MNE, it is volts until the amplitude objects.
     volts = np.full(len(names), 1e6)
     contents = Contents(

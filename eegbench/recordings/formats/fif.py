@@ -1,5 +1,7 @@
 """MNE's FIF files: continuous, epoched or averaged."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from eegbench.core.records import Array
 from eegbench.electrodes.alignment import has_position
 from eegbench.electrodes.caps import fit_sphere, surrounds_head
 from eegbench.recordings.formats.common import from_averages, from_epochs, from_raw
-from eegbench.recordings.formats.files import places
+from eegbench.recordings.formats.files import places, stem_of
 from eegbench.recordings.formats.mne_internals import later_parts
 from eegbench.recordings.records import Contents, NoteLog
 
@@ -20,22 +22,33 @@ _HEAD_RADIUS_M = (0.03, 0.2)
 
 def read_fif(path: Path, log: NoteLog) -> Contents:
     path = places(path)[-1]  # The parts of a split file lie together.
-    kind = mne.what(path)
-    if kind == "epochs":
-        read = mne.read_epochs(path, proj=False, preload=False)
+    read = _open(path)
+    if isinstance(read, list):
+        read, contents = read[0], from_averages(read, [path])
+    elif isinstance(read, mne.BaseEpochs):
         contents = from_epochs(read, [path, *later_parts(read)])
-    elif kind == "evoked" and (evokeds := mne.read_evokeds(path, proj=False)):
-        read, contents = evokeds[0], from_averages(evokeds, [path])
-    elif kind in ("raw", "evoked", "proj", "unknown"):
-        # Damaged raw data pass for an empty list of averages or projectors. This names the fault.
-        read = mne.io.read_raw_fif(path, allow_maxshield="yes")
-        contents = from_raw(read, [Path(part) for part in read.filenames])
     else:
-        raise InputError(f"It holds no recording, but MNE's {kind!r}. Give raw data or epochs.")
+        contents = from_raw(read, [Path(part) for part in read.filenames])
     contents.mne_object = read
     _note_projectors(contents, read.info, log)
     _note_position_unit(contents, log)
     return contents
+
+
+def _open(path: Path) -> Any:
+    """Raw data, epochs or a list of averages. `mne.what` is slow, so the name is tried first."""
+    readers: dict[str, Callable[[], Any]] = {
+        "raw": lambda: mne.io.read_raw_fif(path, allow_maxshield="yes"),
+        "epochs": lambda: mne.read_epochs(path, proj=False, preload=False),
+        "evoked": lambda: mne.read_evokeds(path, proj=False) or readers["raw"](),
+    }
+    named = {"ave": "evoked", "epo": "epochs"}.get(stem_of(path)[-3:], "raw")
+    with suppress(Exception):
+        return readers[named]()
+    # Damaged raw data pass for an empty list of averages or projectors. This names the fault.
+    if (kind := mne.what(path)) not in (*readers, "proj", "unknown"):
+        raise InputError(f"It holds no recording, but MNE's {kind!r}. Give raw data or epochs.")
+    return readers.get(kind, readers["raw"])()
 
 
 def _note_projectors(contents: Contents, info: Any, log: NoteLog) -> None:

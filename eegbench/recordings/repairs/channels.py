@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eegbench.core.errors import InputError, unknown
+from eegbench.core.errors import InputError
 from eegbench.core.records import Array
 from eegbench.electrodes.names import (
     Label,
@@ -15,6 +15,7 @@ from eegbench.electrodes.names import (
     channel_role,
     listed,
     parse_labels,
+    rows_of,
     without_shared_ends,
 )
 from eegbench.recordings.records import Contents, NoteLog
@@ -60,10 +61,10 @@ def sort_channels(contents: Contents, settings: Loading, log: NoteLog) -> Channe
     keys = [label.key for label in labels]
     if "e3" not in keys and sum(label.standard for label in labels) >= 2:
         roles[np.isin(keys, ["e1", "e2"]) & (roles == "eeg")] = "eye"
-    roles[find_channels(settings.eye_channels, given, "eye channel")] = "eye"
+    roles[_rows_typed(settings.eye_channels, given, "eye channel")] = "eye"
     is_scalp, is_eye = roles == "eeg", roles == "eye"
     bad = np.isin(given, list(contents.marked_bad))
-    bad[find_channels(settings.bad_channels, given, "bad channel")] = True
+    bad[_rows_typed(settings.bad_channels, given, "bad channel")] = True
 
     referential = is_scalp & _share_reference(labels, is_scalp)
     names = _standard_names(given, labels, referential, log)
@@ -93,31 +94,12 @@ def _too_few(types: list[str]) -> str:
     return f"It has fewer than two good EEG channels; by type it has {held}. Check types and names."
 
 
-def find_channels(wanted: Sequence[str], names: Sequence[str], kind: str) -> list[int]:
+def _rows_typed(typed: Sequence[str], names: Sequence[str], kind: str) -> list[int]:
     """The index of each channel that a user gives: by its label, its number or its electrode."""
-    labels = parse_labels(names)
-    rows = []
-    for typed, label in zip(map(str.strip, wanted), parse_labels(wanted), strict=True):
-        numbered = typed.isdecimal() and 1 <= int(typed) <= len(names)
-        matches = (
-            [i for i, name in enumerate(names) if name == typed]
-            or [i for i, name in enumerate(names) if name.strip().casefold() == typed.casefold()]
-            or ([int(typed) - 1] if numbered else [])
-            or [
-                i
-                for i, other in enumerate(labels)
-                if other.key == label.key and label.reference in ("", other.reference)
-            ]
-        )
-        if not matches:
-            raise unknown(kind, typed, names)
-        if len(matches) > 1:
-            options = listed([names[i] for i in matches])
-            raise InputError(
-                f"The {kind} {typed!r} could be any of {options}. Give the full label."
-            )
-        rows += matches
-    return rows
+    known = {str(number): name for number, name in enumerate(names, start=1)}
+    known |= {name.strip().casefold(): name for name in names}
+    wanted = [it if it in names else known.get(it.casefold(), it) for it in map(str.strip, typed)]
+    return rows_of(wanted, names, kind)
 
 
 def _role(name: str, kind: str) -> Role:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist, squareform
 
 from eegbench.core.records import Array
 from eegbench.electrodes.names import listed
@@ -93,9 +94,9 @@ def window_spectra(data: Array, segments: Array, sfreq: float) -> Array:
     hertz = np.fft.rfftfreq(length, 1 / sfreq)
     counted = (hertz < _MAINS_HZ[0]) | (hertz > _MAINS_HZ[1])
     spectra = np.empty((n_windows, len(data), counted.sum()), complex)
-    for row, channel in enumerate(data):
-        tapered = taper * channel[samples]
-        spectra[:, row] = np.fft.rfft(tapered - tapered @ lines @ lines.T)[:, counted]
+    for spectrum, start in zip(spectra, samples[:, 0], strict=True):
+        tapered = taper * data[:, start : start + length]
+        spectrum[:] = np.fft.rfft(tapered - tapered @ lines @ lines.T)[:, counted]
     spectra *= np.sqrt(2 / (length * (taper**2).sum()))
     return spectra.view(float)
 
@@ -111,11 +112,8 @@ def find_bridges(spectra: Array, names: list[str], averaged: bool, log: NoteLog)
     The electrical distance of two is the mean square of their difference (Tenke and Kayser 2001).
     Whitening would magnify that difference, which the lead field takes for a true gradient.
     """
-    low = spectra[..., : 2 * _BRIDGE_FREQUENCIES]
-    distances = np.full((len(names), len(names)), np.inf)
-    for row in range(1, len(names)):
-        differences = low[:, :row] - low[:, row, None]
-        distances[row, :row] = distances[:row, row] = amplitudes(differences) ** 2
+    by_window = [pdist(it[:, : 2 * _BRIDGE_FREQUENCIES], "sqeuclidean") for it in spectra]
+    distances = squareform(np.median(by_window, axis=0)) + np.diag([np.inf] * len(names))
     share = _BRIDGED_SHARE_OF_AVERAGES if averaged else _BRIDGED_SHARE
     limit = min(_BRIDGED_MICROVOLTS2, share * np.median(distances.min(axis=1)))
     groups = connected_components(distances <= limit)[1]
