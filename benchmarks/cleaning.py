@@ -6,20 +6,22 @@ The rule of removal was chosen on other recordings, donors and seeds, and on mot
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
+from unittest.mock import patch
 
 import mne
 import numpy as np
 from scipy.signal import welch
 
+import eegbench
 from benchmarks.artefacts import KINDS, SAMPLES, SFREQ, artefact, clean_eeg, motor_run
-from benchmarks.harness import Row, cpu_seconds
+from benchmarks.harness import Row
 from benchmarks.mne_cleaning import theirs
 from eegbench.core.records import Array, Recording
 from eegbench.core.registry import decompositions
-from eegbench.ica.artefacts import choose, heartbeats
+from eegbench.ica.artefacts import choose
 from eegbench.ica.cleaning import clean
 from eegbench.ica.exchange.cleaned import write_cleaned
 from eegbench.ica.labels import label_components
@@ -36,17 +38,22 @@ _PEER = "MNE and mne-icalabel"
 
 
 def measure() -> Iterator[Row]:
-    mne.set_log_level("error")
+    yield from speed()
+    long = mne.concatenate_raws([motor_run(it).copy() for it in (3, 4, 7, 11)])
+    yield from _timed(long.set_montage("colin27_1005"))
     yield from _added_artefacts()
     yield from _motor_runs()
+
+
+def speed() -> Iterator[Row]:
+    mne.set_log_level("error")
     raw, rng = clean_eeg("Subject02"), np.random.default_rng(100)
     added = sum(artefact(it, 7, raw, rng) for it in KINDS)
-    yield _whole_commands(mne.io.RawArray(raw.get_data() + added, raw.info))
-    yield _whole_commands(motor_run(7).copy().set_montage("colin27_1005"))
+    yield from _timed(mne.io.RawArray(raw.get_data() + added, raw.info), warm_up=True)
+    yield from _timed(motor_run(7).copy().set_montage("colin27_1005"))
 
 
 def _added_artefacts() -> Iterator[Row]:
-    seconds = []
     for kinds in [*zip(KINDS), KINDS]:
         errors = []
         for seed, (name, donor) in enumerate(_CASES, start=200):
@@ -54,17 +61,11 @@ def _added_artefacts() -> Iterator[Row]:
             truth, added = raw.get_data(), sum(artefact(it, donor, raw, rng) for it in kinds)
             with TemporaryDirectory() as folder:
                 mne.io.RawArray(truth + added, raw.info).save(path := Path(folder, "a_raw.fif"))
-                if not seconds:
-                    ours(path)  # So that no timed call compiles a kernel.
-                timed = [cpu_seconds(lambda: it(path)) for it in (ours, theirs)]  # noqa: B023
-            seconds.append([it for it, _ in timed])
-            left = [data - truth for _, data in timed]
+                left = [cleaned(path) - truth for cleaned in (ours, theirs)]
             errors.append([100 * _power(it) / _power(truth) for it in (*left, added)])
         own, peer, before = np.mean(errors, axis=0)
         note = f"uncleaned {before:.0f}%; each: {np.round(errors, 1)[:, :2].tolist()}"
         yield Row(f"Error, {' + '.join(kinds)}", own, _PEER, peer, "%", True, at_most=1, note=note)
-    own, peer = np.mean(seconds, axis=0)
-    yield Row("Read, fit, label, clean and write", own, _PEER, peer, at_least=2)
 
 
 def _power(data: Array) -> float:
@@ -89,49 +90,76 @@ def ours(path: Path) -> Array:
 
 
 def _motor_runs() -> Iterator[Row]:
-    """Heartbeats have power at 8 to 13 Hz too, so the rhythm is also measured without them."""
-    for number in (3, 4, 7, 11):
+    """The runs' reference picks up the heart, so the mu rhythm is also measured away from it."""
+    for number in (1, 2, 3, 4, 7, 11):
         path = SAMPLES / "motor" / f"S001R{number:02}.edf"
-        raw = mne.io.read_raw_edf(path)
+        raw = mne.io.read_raw_edf(path, preload=True)
         both = np.array([raw.get_data(), ours(path)])[..., :-SFREQ]
-        central = both[:, [raw.ch_names.index(it) for it in ("C3..", "C4..")]]
-        # Without ICA: beats are timed at the back of the head, and each channel's mean one goes.
-        beats = heartbeats(both[0, -18:].mean(axis=0), SFREQ)[1:-1]
-        around, beatless = beats[:, None] + np.arange(-32, 64), central.copy()
-        mean = central[..., around].mean(axis=-2)
-        for samples in around:
-            beatless[..., samples] -= mean - np.linspace(mean[..., 0], mean[..., -1], 96, axis=-1)
-        for what, data in (("8 to 13 Hz", central), ("the same without heartbeats", beatless)):
-            hertz, density = welch(data, SFREQ, nperseg=2 * SFREQ)
-            power = density[..., (hertz >= 8) & (hertz <= 13)].sum(axis=-1)
-            kept = 100 * power[1] / power[0]
-            note = f"C3 {kept[0]:.1f}%, C4 {kept[1]:.1f}%"
-            yield Row(f"R{number:02}, {what}", kept.min(), unit="% kept", at_least=95, note=note)
-        hertz, density = welch(both, SFREQ, nperseg=4 * SFREQ)
-        mains = density[..., np.abs(hertz - 60) <= 0.25].sum(axis=(1, 2))
-        yield Row(f"R{number:02}, at 60 Hz", 100 * mains[1] / mains[0], unit="% left", at_most=10)
+        rows = [raw.ch_names.index(it) for it in ("C3..", "C4..")]
+        own, averaged = both[:, rows], both[:, rows] - both.mean(axis=1, keepdims=True)
+        # MNE times the beats in the uncleaned recording, where they are largest.
+        beats = mne.preprocessing.find_ecg_events(raw, ch_name="Iz..")[0][1:-3, :1]
+        half_second = np.arange(SFREQ // 2)
+        at, between = (beats + round(start * SFREQ) + half_second for start in (-0.25, 0.15))
+        powers = {
+            "the file's reference": _band_power(own, 8, 13),
+            "the average reference": _band_power(averaged, 8, 13),
+            "between heartbeats": _band_power(own[..., between], 8, 13).mean(axis=-1),
+            "at heartbeats": _band_power(own[..., at], 8, 13).mean(axis=-1),
+        }
+        for what, (before, after) in powers.items():
+            target = None if what == "at heartbeats" else 95
+            yield _at_c3_and_c4(f"R{number:02}, mu kept, {what}", after / before, target)
+        for what, data in zip(powers, (own[0], averaged[0]), strict=False):
+            # Each half's mean beat has its own noise, so their product holds only what is locked.
+            odd, even = (data[:, at[first::2]].mean(axis=1) for first in (0, 1))
+            locked = (_band_power(odd + even, 8, 13) - _band_power(odd - even, 8, 13)) / 4
+            # A Hann window of half a second holds as much of a beat as 3/16 s would untapered.
+            share = locked * 3 / 16 * SFREQ / np.diff(beats, axis=0).mean() / powers[what][0]
+            yield _at_c3_and_c4(f"R{number:02}, uncleaned, heartbeat's share of mu, {what}", share)
+        before, after = _band_power(both, 59.75, 60.25).sum(axis=1)
+        yield Row(f"R{number:02}, at 60 Hz", 100 * after / before, unit="% left", at_most=10)
 
 
-def _whole_commands(raw: mne.io.BaseRaw) -> Row:
-    """With start-up, and for eegbench with its scores, exports and report."""
+def _at_c3_and_c4(what: str, shares: Array, at_least: float | None = None) -> Row:
+    note = "C3 {:.1%}, C4 {:.1%}".format(*shares)
+    return Row(what, 100 * shares.min(), unit="%", at_least=at_least, note=note)
+
+
+def _band_power(data: Array, low: float, high: float) -> Array:
+    hertz, density = welch(data, SFREQ, nperseg=min(4 * SFREQ, data.shape[-1]))
+    return hertz[1] * density[..., (low <= hertz) & (hertz <= high)].sum(axis=-1)
+
+
+def _timed(raw: mne.io.BaseRaw, warm_up: bool = False) -> Iterator[Row]:
+    """Processor time, that of child processes included, each from an empty cache."""
     with TemporaryDirectory() as folder:
-        raw.save(path := f"{folder}/a_raw.fif")
-        flags = f"--method infomax --remove {','.join(_REMOVED)} --jobs 1 --out"
-        seconds = []
-        for words in (
-            ["eegbench", "rank-ica", path, *flags.split(), f"{folder}/out"],
-            ["benchmarks.mne_cleaning", path],
-        ):
-            start = sum(os.times()[2:4])
-            empty = os.environ | {"EEGBENCH_CACHE": f"{folder}/cache"}
-            subprocess.run(
-                [sys.executable, "-m", *words], check=True, capture_output=True, env=empty
-            )
-            seconds.append(sum(os.times()[2:4]) - start)
-    return Row(
-        f"The whole command, {len(raw.ch_names)} channels",
-        seconds[0],
-        _PEER,
-        seconds[1],
-        at_least=2,
-    )
+        raw.save(path := Path(folder, "a_raw.fif"))
+        flags = f"--method infomax --remove {','.join(_REMOVED)} --jobs 1 --out".split()
+        settings = {"methods": ["infomax"], "remove": _REMOVED, "jobs": 1}
+
+        def command(*words: str | Path) -> None:
+            subprocess.run([sys.executable, "-m", *words], check=True, capture_output=True)
+
+        def seconds(work: Callable[..., object], *arguments: object, **keywords: object) -> float:
+            with patch.dict(os.environ, EEGBENCH_CACHE=mkdtemp(dir=folder)):
+                start = sum(os.times()[:4])
+                work(*arguments, **keywords)
+                return sum(os.times()[:4]) - start
+
+        if warm_up:  # So that no timed call compiles a kernel or imports a library.
+            seconds(eegbench.rank_ica, path, out=f"{folder}/warm", **settings)
+            ours(path)
+            theirs(path)
+        call, script = seconds(theirs, path), seconds(command, "benchmarks.mne_cleaning", path)
+        times = {
+            "The cleaning alone": (seconds(ours, path), call),
+            "rank_ica()": (seconds(eegbench.rank_ica, path, out=f"{folder}/a", **settings), call),
+            "The command": (
+                seconds(command, "eegbench", "rank-ica", path, *flags, f"{folder}/b"),
+                script,
+            ),
+        }
+    size = f"{len(raw.ch_names)} channels for {raw.times[-1] / 60:.0f} min"
+    for what, (own, peer) in times.items():
+        yield Row(f"{what}, {size}", own, _PEER, peer, at_least=2)

@@ -29,12 +29,17 @@ mne.io.read_raw(sys.argv[1], preload=True).filter(1, None)
 _RANKING = "--method infomax --set methods.infomax.max_iterations=2 --repeats 1 --rounds 1"
 
 
+def speed() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_noise(path := Path(folder, "long.edf"), minutes=10)
+        ours, theirs = (_cost(script, path)[0] for script in (_OURS, _MNE))
+    yield Row("Load and prepare 10 minutes", ours, "MNE, read and filter", theirs, at_least=2)
+
+
 def measure() -> Iterator[Row]:
+    yield from speed()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.edf")
-        write_noise(path, minutes=10)
-        ours, theirs = (_cost(script, path)[0] for script in (_OURS, _MNE))
-        yield Row("Load and prepare 10 minutes", ours, "MNE, read and filter", theirs, at_least=2)
         write_noise(path, minutes=60)
         seconds, peak = _cost(_OURS, path)
         per_value = peak / (_CHANNELS * _SFREQ * 3600)

@@ -51,15 +51,21 @@ def artefact_in(source: Array, kind: str, pieces: Array, sfreq: float) -> Array:
         course += slow * (kind == "eye")
     elif kind == "heart":
         beats = heartbeats(course, sfreq)
-        beats, course, whole = beats[inside[beats]], np.zeros_like(course), course
-        around = beats[:, None] + np.arange(*(round(it * sfreq) for it in _BEAT_SECONDS))
-        if len(beats):
-            mean = whole[around].mean(axis=0)
-            mean -= np.linspace(mean[0], mean[-1], len(mean))
-            np.add.at(course, around, np.tile(mean, (len(beats), 1)))
+        course = mean_beats(course, beats[inside[beats]], sfreq)
     artefact = np.zeros_like(source)
     artefact[samples[inside]] = course[inside]
     return artefact
+
+
+def mean_beats(signal: Array, beats: Array, sfreq: float) -> Array:
+    """The signal's mean course around the R waves `beats`, repeated at each; 0 between them."""
+    around = beats[:, None] + np.arange(*(round(it * sfreq) for it in _BEAT_SECONDS))
+    around = around[(around[:, 0] >= 0) & (around[:, -1] < len(signal))]
+    if not len(around):
+        return np.zeros_like(signal)
+    mean = signal[around].mean(axis=0)
+    mean -= np.linspace(mean[0], mean[-1], len(mean))
+    return np.bincount(around.ravel(), np.tile(mean, len(around)), len(signal))
 
 
 def heartbeats(signal: Array, sfreq: float) -> Array:

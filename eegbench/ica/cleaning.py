@@ -71,12 +71,7 @@ def clean(
     pieces, sample = original.pieces(rows), excerpt(loaded.segments, sfreq)
     segments, (weights, maps) = joined(sample), prepared.in_file_reference(unmixing)
 
-    def microvolts() -> Array:
-        return 1e6 * np.vstack(
-            [filtered(volts[it : it + 1], sample, sfreq, Steps()) for it in rows]
-        )
-
-    before = microvolts()
+    before = 1e6 * filtered(volts, sample, sfreq, Steps())[rows]
     lines = find_lines(before, segments, sfreq)
     if mains:  # Runs of neighbouring rows are views, so that a long recording is not copied.
         for start, stop in runs(np.isin(np.arange(len(volts)), rows)):
@@ -93,7 +88,8 @@ def clean(
     pulses += [] if heart is None else [weights[heart] @ before]
     beats = heartbeats(pulses[0], sfreq) if pulses else np.empty(0, int)
     scalp = ~prepared.is_eye
-    both, front = (before[scalp], microvolts()[scalp]), near_the_eyes(prepared)[scalp]
+    after = 1e6 * filtered(volts, sample, sfreq, Steps())[rows]
+    both, front = (before[scalp], after[scalp]), near_the_eyes(prepared)[scalp]
     measured = effects(both, segments, sfreq, front | ~front.any(), lines, beats)
     spectra: dict[str, Array] = {}
     samples = windows(segments, round(2 * sfreq), 300)

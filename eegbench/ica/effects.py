@@ -1,6 +1,6 @@
 """What a cleaning did, measured on the channels before and after it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import fft
@@ -8,6 +8,7 @@ from scipy.signal.windows import hann
 from scipy.stats import rankdata
 
 from eegbench.core.records import Array
+from eegbench.ica.artefacts import mean_beats
 from eegbench.ica.mains import Line, line_power
 from eegbench.recordings.filtering import windows
 
@@ -39,7 +40,7 @@ def effects(
     taper = hann(samples.shape[1], sym=False)
     taper /= (len(taper) * taper @ taper / 2) ** 0.5
 
-    def powers(data: Array) -> Array:
+    def powers(data: Iterable[Array]) -> Array:
         """(band, channel, window), in µV²."""
         own = [np.abs(fft.rfft(row[samples] * taper)) ** 2 @ bands for row in data]
         return np.transpose(own, (2, 0, 1)) + 1e-30
@@ -65,9 +66,14 @@ def effects(
     troubled = rankdata(courses[0], axis=1).max(axis=0)
     quiet = between & (troubled <= np.quantile(troubled[between], _QUIET_SHARE))
     was, now, lost = (it[..., quiet].mean(axis=2) for it in (before, after, change))
+    cardiac = np.nan * before
+    if len(beats):
+        cardiac = powers(mean_beats(it, beats, sfreq) for it in both[0])
     return row | {
         "line_left_percent": 100 * (row["line_after_uv"] / (row["line_before_uv"] or np.nan)) ** 2,
         "eeg_lost_percent": 100 * np.median(lost[0] / was[0]),
         "alpha_kept_percent": 100 * np.median(now[1] / was[1]),
+        "alpha_left_percent": 100 * np.median(after[1].sum(axis=1) / before[1].sum(axis=1)),
+        "alpha_heart_percent": 100 * np.median(cardiac[1].sum(axis=1) / before[1].sum(axis=1)),
         "artefact_percent": 100 * max(0, 1 - lost[0].sum() / change[0].mean(axis=1).sum()),
     }

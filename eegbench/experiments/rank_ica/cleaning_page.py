@@ -11,13 +11,22 @@ from eegbench.report import style
 from eegbench.report.page import Block, Picture, Table
 
 _KINDS = {"eye": "Blinks", "muscle": "Muscle", "heart": "Heartbeat", "line": "Mains"}
+_PERCENTAGES = {
+    "eeg_lost_percent": "EEG lost (%)",
+    "alpha_kept_percent": "Alpha kept (%)",
+    "alpha_left_percent": "Alpha left (%)",
+    "alpha_heart_percent": "Heartbeat in alpha (%)",
+}
 _KEYS = ["recording", "method"]
 _MOST_SENTENCES, _MOST_PANELS = 3, 9
+_NOTABLE_PERCENT = 5
 _CAPTION = (
     "Artefacts are given before and after, in "
     "µV: blinks and muscle in the worst 2% of the time, where some EEG always remains. EEG lost "
     "is the change from 2 to 30 Hz where there was no artefact, as a share of the power there, "
-    "and alpha kept the power from 8 to 13 Hz there, both in the median channel."
+    "and alpha kept the power from 8 to 13 Hz there. Alpha left is that power over all the time, "
+    "artefacts included; the last column gives the share of it that was heartbeat before the "
+    "cleaning. All four are of the median channel, in the file's reference."
 )
 
 
@@ -45,6 +54,12 @@ def cleaning_sentences(cleanings: pd.DataFrame, kinds: list[str]) -> list[str]:
             "".join(f"{name} {size} µV. " for name, size in sizes.items() if size)
             + f"Where there was no artefact, the EEG lost {row.eeg_lost_percent:.1f}%.",
         ]
+        if row.alpha_heart_percent > _NOTABLE_PERCENT:
+            sentences.append(
+                f"The heartbeat made up {row.alpha_heart_percent:.0f}% of the power from 8 to 13 "
+                f"Hz. Of that band, {row.alpha_left_percent:.0f}% is left in all, and "
+                f"{row.alpha_kept_percent:.0f}% between the artefacts."
+            )
     return sentences
 
 
@@ -55,14 +70,13 @@ def cleaning_blocks(cleanings: pd.DataFrame, folder: Path) -> list[Block]:
     frame, taken = named.iloc[:, :2].copy(), named.loc[:, :"Doubtful"]
     for kind, name in _KINDS.items():
         frame[name] = [_sizes(row, kind) for _, row in cleanings.iterrows()]
-    frame["EEG lost (%)"] = cleanings["eeg_lost_percent"]
-    frame["Alpha kept (%)"] = cleanings["alpha_kept_percent"]
+    frame[[*_PERCENTAGES.values()]] = cleanings[[*_PERCENTAGES]]
     worst = cleanings.nlargest(_MOST_PANELS, "eeg_lost_percent")[_KEYS]
     spectra = worst.merge(read_csv(folder / "cleaning_spectra.csv"))
     caption = "The mean spectrum of the scalp channels, artefacts included."
     caption += " These cleanings lost the most." * (len(cleanings) > _MOST_PANELS)
     return [
-        Table("cleaning", frame, _CAPTION, formats=dict.fromkeys(frame.columns[-2:], ".1f")),
+        Table("cleaning", frame, _CAPTION, formats=dict.fromkeys(_PERCENTAGES.values(), ".1f")),
         Table("cleaning-components", taken, "Components count from 0. Doubtful ones were kept."),
         Picture("cleaning-spectra", partial(_spectra, spectra), caption),
     ]

@@ -73,11 +73,6 @@ def _clean(
     """Fill `row`, write the cleaned files unless they are worse, and return what was removed."""
     kinds, method = context.config.remove, row["method"]
     labels = values.get("label", np.array([""]))
-    if not any(labels) and set(kinds) != {"line"}:
-        raise InputError(
-            "Its components have no labels, so none can be removed. Labels need electrode "
-            "positions: give --montage."
-        )
     removed, doubtful = choose(values, kinds) if any(labels) else ([], [])
     original = as_it_came(file, context.config)
     heart = next((number for number, it in enumerate(labels) if it == "heart"), None)
@@ -100,7 +95,9 @@ def _clean(
         original, prepared, folder, f"{file.name}_{method}", comments, urevents
     )
     log.info(f"{comments} Doubtful, and kept: {row['doubtful'] or 'none'}. Numbers count from 0.")
-    if not row["removed"]:
+    if not any(labels) and set(kinds) != {"line"}:
+        log.warning("No component was removed: labels need electrode positions. Give --montage.")
+    elif not row["removed"]:
         log.warning(
             f"{method} found no {' or '.join(kinds)} on good evidence: nothing was removed."
         )

@@ -135,9 +135,8 @@ def page(config: RankConfig, folder: Path) -> Page:
         _methods(config, ranking),
     ]
     title, verdict = f"Decompositions ranked on {ranking.subjects}", ranking.verdict
-    filled = [section for section in sections if section.blocks]
     caveats = [*cleaning_sentences(cleanings, list(config.remove)), *verdict.caveats]
-    return Page(title, verdict.answer, _terminal(ranking), filled, caveats)
+    return Page(title, verdict.answer, _terminal(ranking), sections, caveats)
 
 
 def _named(ranking: Ranking, board: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -306,10 +305,9 @@ def _methods(config: RankConfig, ranking: Ranking) -> Section:
     sentences = {
         "seconds": f"Stochastic methods were fitted {several if config.repeats > 1 else 'once'}.",
         PLANTED: f"In each of {count(config.rounds, 'round')}, components from Infomax and SOBI "
-        "were shifted in time, changed in speed, given new maps and added to the data. Each "
-        "method was fitted again, and scored by the r² of these planted sources with its "
-        "components, over the most that a linear filter can reach; one that was clearly behind "
-        "took no part in later rounds.",
+        "were shifted in time, given new maps and planted in the data. Each method was fitted "
+        "again, and scored by how well its components match these planted sources; one that was "
+        "clearly behind took no part in later rounds.",
         DIPOLARITY: "One dipole was fitted to each component's map, eye channels aside, in a "
         "four-shell sphere (radii 71, 72, 79 and 85 mm; 0.33, 1.0, 0.0042 and 0.33 S/m), once "
         "within the scalp and once within the brain; a map with under 10% residual variance "

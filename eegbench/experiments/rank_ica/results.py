@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -99,6 +98,7 @@ class Writer:
         self._labels, self._measures = labels, list(measures)
         self._recordings: dict[int, dict[str, Any]] = {}
         self._scores: dict[int, pd.DataFrame] = {}
+        self._averaged: dict[int, dict[str, pd.DataFrame]] = {}
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -132,8 +132,7 @@ class Writer:
             scores = _score_rows(dataset.name, fits, self._measures)
             self._scores[number] = scores.assign(person=person)
             write_csv(_component_rows(dataset.name, fits), self._parts / f"{number}.csv")
-            averaged["dipolarity"] = _cumulative_counts(fits)
-            pd.to_pickle(averaged, self._parts / f"{number}.pickle")
+            self._averaged[number] = averaged | {"dipolarity": _cumulative_counts(fits)}
             _store(dataset, fits, self._file.create_group(dataset.name, track_order=True))
 
     def finish(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -145,30 +144,18 @@ class Writer:
                     header = part.readline()
                     whole.write(header if number == numbers[0] else b"")
                     shutil.copyfileobj(part, whole)
-        for name, mean in self._means(numbers).items():
+        people, labels = [self._recordings[number]["person"] for number in numbers], self._labels
+        columns = {"amari": labels, "amari_dipolar": labels, "dipolarity": _THRESHOLDS}
+        for name, across in columns.items():
+            # Each person counts once, by their mean over the recordings that have an entry.
+            frames = [self._averaged[it][name].reindex(labels, columns=across) for it in numbers]
+            by_person = pd.concat(frames, keys=people).astype(float).groupby(level=[0, 1]).mean()
+            mean = by_person.groupby(level=1).mean().loc[labels]
             write_csv(mean.reset_index(names="method"), self._folder / f"{name}.csv")
         recordings = pd.DataFrame([self._recordings[number] for number in numbers])
         recordings = recordings.reindex(columns=_RECORDING_COLUMNS)
         scores = pd.concat([self._scores[number] for number in numbers], ignore_index=True)
         return recordings, scores
-
-    def _means(self, numbers: Sequence[int]) -> dict[str, pd.DataFrame]:
-        """Each entry's mean over the recordings that have it, in which each person counts once."""
-        shares = Counter(self._recordings[number]["person"] for number in numbers)
-        labels = self._labels
-        columns = {"amari": labels, "amari_dipolar": labels, "dipolarity": list(_THRESHOLDS)}
-        sums = {name: np.zeros((len(labels), len(across))) for name, across in columns.items()}
-        counts = {name: np.zeros_like(total) for name, total in sums.items()}
-        for number in numbers:
-            weight = 1 / shares[self._recordings[number]["person"]]
-            for name, frame in pd.read_pickle(self._parts / f"{number}.pickle").items():
-                values = frame.reindex(index=labels, columns=columns[name]).to_numpy(float)
-                sums[name] += weight * np.nan_to_num(values)
-                counts[name] += weight * ~np.isnan(values)
-        return {
-            name: pd.DataFrame(sums[name] / np.where(n, n, np.nan), labels, columns[name])
-            for name, n in counts.items()
-        }
 
 
 def _recording_row(dataset: IcaInput, base: Mapping[str, Any], fits: Fits) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from scipy.io import loadmat
 from scipy.signal import welch
 
 from tests.experiments.rank_ica.files import saved
+from tests.recordings.lab import eeg, save
 
 QUICK = {"rounds": 0, "repeats": 1, "held_out": False}
 pytestmark = pytest.mark.filterwarnings("ignore:The provided", "ignore:Not setting pos")
@@ -62,6 +63,28 @@ def test_a_motor_run_keeps_its_mu_rhythm_and_says_what_is_left(rank, samples):
     sure = components.query("label_probability >= 0.8 or label_source != 'iclabel'")
     marked = mne.preprocessing.read_ica(results.folder / "export/S001R03_infomax-ica.fif").exclude
     assert marked == sure.query("label in ('eye', 'muscle')")["component"].tolist() != []
+
+
+def test_the_heartbeats_share_of_the_alpha_band_is_told(rank, samples):
+    path = samples / "motor/S001R07.edf"
+    results = rank(path, methods=["infomax"], remove="heart", **QUICK)
+    both = read(path), read(results.folder / "export/S001R07_infomax_clean_raw.fif")
+    before, after = (power(it.get_data(), 160, 8, 13) for it in both)
+    (row,) = results.tables["cleaning"].itertuples()
+    assert row.alpha_left_percent == pytest.approx(100 * np.median(after / before), abs=4)
+    assert row.alpha_heart_percent == pytest.approx(100 - row.alpha_left_percent, abs=5)
+    assert f"The heartbeat made up {row.alpha_heart_percent:.0f}%" in results.page.caveats[2]
+    before, after = (power(it.set_eeg_reference().get_data("C3.."), 160, 8, 13) for it in both)
+    assert after > 0.95 * before
+
+
+def test_without_positions_the_files_are_written_and_a_warning_says_what_stays(rank, tmp_path):
+    path = save(tmp_path / "a.edf", eeg(), [f"E{it + 1}" for it in range(19)], [(5.0, 0.0, "go")])
+    results = rank(path, methods=["pca"], remove="eye", **QUICK)
+    assert not results.failures
+    assert any("No component was removed" in it.text for it in results.notes)
+    cleaned = read(results.folder / "export/a_pca_clean_raw.fif")
+    assert cleaned.annotations.description.tolist() == ["go"]
 
 
 def test_a_cleaning_that_does_harm_is_not_written(rank, tutorial, monkeypatch):
