@@ -111,9 +111,8 @@ def execute(plan: Plan) -> Results:
         inputs += [*map(Path, provenance.inputs), *run.files]
         identity += [checksum(folder / "config.yaml"), *provenance.inputs.values(), *run.identity]
         # Counted now, since figures are drawn by calls too.
-        computed, reused = run.computed, run.reused
-        counts = {"computed": computed, "reused": reused}
+        counts: dict[str, Any] = {"computed": run.computed, "reused": run.reused}
         write_provenance(provenance, config.seed, counts, folder / "provenance.json")
         with Run() if config.scheduler else nullcontext(run) as local:
             results = draw(experiment, config, folder, folder, local)
-    return replace(results, folder=plan.out, computed=computed, reused=reused)
+    return replace(results, folder=plan.out, **counts)

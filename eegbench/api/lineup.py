@@ -76,9 +76,8 @@ def resolved_methods(
 def refuse_idle_rule(config: Any, registry: Registry[Any]) -> None:
     for choice in config.methods:
         method = registry.find(choice.name)
-        if "rule" in parameter_model(method.function).model_fields.keys() - _typed_keys(
-            choice, method
-        ):
+        untyped = parameter_model(method.function).model_fields.keys() - _typed_keys(choice, method)
+        if "rule" in untyped:
             return
     raise InputError(
         "rule: It would change nothing, since each method has a `rule` of its own in the config "

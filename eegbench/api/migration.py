@@ -66,9 +66,8 @@ def migrated_folder(folder: Path) -> Iterator[Path]:
     # Version 0.1 stored no verdict, and no facts about its methods and measures.
     settings = migrated_config(folder / "config.yaml")
     registry = decompositions if "recordings" in settings else inverse_methods
-    methods = [
-        method_facts(it, registry, settings.get("rule")) for it in settings.get("methods", [])
-    ]
+    entries, rule = settings.get("methods", []), settings.get("rule")
+    methods = [method_facts(entry, registry, rule) for entry in entries]
     if settings.get("published"):  # The authors ran the original programs.
         methods = [replace(method, inferred="") for method in methods]
     with TemporaryDirectory(prefix="eegbench-") as name:
@@ -102,8 +101,7 @@ def _complete_inversion(folder: Path, measure: str, methods: list[MethodFacts]) 
     criteria = criteria_of(it for it in localisation_measures.values() if it.name in board)
     write_criteria(criteria.values(), folder)
     intervals = [f"{name}_{end}" for name in criteria for end in ("low", "high")]
-    write_csv(
-        board.reindex(columns=[*dict.fromkeys([*board, *intervals])]), folder / "leaderboard.csv"
-    )
+    board = board.reindex(columns=[*dict.fromkeys([*board, *intervals])])
+    write_csv(board, folder / "leaderboard.csv")
     counted = counted_scores(folder, "scores", criteria, methods)
     verdict_of(counted, criteria, measure, methods).write(folder)

@@ -24,7 +24,7 @@ def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     result = dict(settings)
     for key, value in overrides.items():
         name = canonical_key(key)
-        before = next((v for k, v in result.items() if canonical_key(k) == name), None)
+        before = result.get(spelled(key, result) or key)
         value = _as_argument(value)
         if name == "methods":
             value = [_entry_for(entry, _as_list(before)) for entry in _as_list(value)]
@@ -32,10 +32,8 @@ def overridden(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
             value = [*_as_list(before, split=False), *_as_list(value, split=False)]
         elif name in _RIVALS and _RIVALS[name] not in overrides:
             result = {k: v for k, v in result.items() if canonical_key(k) != _RIVALS[name]}
-        if name.startswith("methods."):
-            result = {
-                k: _as_list(v) if canonical_key(k) == "methods" else v for k, v in result.items()
-            }
+        if name.startswith("methods.") and (listed := spelled("methods", result)):
+            result[listed] = _as_list(result[listed])
         result = _with(result, key.split("."), value, key)
     return result
 
@@ -64,9 +62,8 @@ def _with(holder: Any, steps: list[str], value: Any, key: str) -> Any:
         return value
     if isinstance(holder, list):
         index, rest = _position(holder, steps, key)
-        entry = (
-            {"name": holder[index]} if rest and isinstance(holder[index], str) else holder[index]
-        )
+        entry = holder[index]
+        entry = {"name": entry} if rest and isinstance(entry, str) else entry
         return [*holder[:index], _with(entry, rest, value, key), *holder[index + 1 :]]
     owner = canonical_key(key.split(".")[-len(steps) - 1]) if len(steps) <= key.count(".") else ""
     if isinstance(holder, str) and owner in _SHORT_FORMS:

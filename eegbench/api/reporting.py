@@ -21,7 +21,7 @@ from eegbench.engine.outputs import amended
 from eegbench.engine.run import Run
 from eegbench.engine.shortages import shortages_named
 from eegbench.experiments.provenance import Failure, read_provenance
-from eegbench.report.notes import note_section
+from eegbench.report.methods import note_section
 from eegbench.report.page import Page, Section, Table
 from eegbench.report.render import write_report
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from eegbench.api.reporting import Results
 from eegbench.core.records import Note
-from eegbench.report.notes import grouped
+from eegbench.report.methods import grouped
 
 _MOST_LINES, _MOST_CHANGES = 20, 5
 

@@ -27,16 +27,11 @@ class Criterion:
 
 
 def criteria_of(measures: Iterable[Measure]) -> dict[str, Criterion]:
-    return {
-        m.name: Criterion(
-            m.name, m.title, m.best, None if m.worst is None else float(m.worst), m.of_currents
-        )
-        for m in measures
-    }
+    return {m.name: Criterion(m.name, m.title, m.best, m.worst, m.of_currents) for m in measures}
 
 
 def write_criteria(criteria: Iterable[Criterion], folder: Path) -> None:
-    text = json.dumps([asdict(criterion) for criterion in criteria], indent=2)
+    text = json.dumps([asdict(criterion) for criterion in criteria], indent=2, default=float)
     (folder / CRITERIA_FILE).write_text(text + "\n", encoding="utf-8")
 
 

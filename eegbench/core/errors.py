@@ -26,13 +26,13 @@ class Skipped(Exception):
 
 
 @contextmanager
-def refusing(problem: str, remedy: str) -> Iterator[None]:
+def refusing(problem: str, remedy: str, kind: type[Exception] = Exception) -> Iterator[None]:
     """Around a library's reader, which may raise an error of any type on a wrong file."""
     try:
         yield
     except MemoryError:
         raise
-    except Exception as error:
+    except kind as error:
         raise InputError(f"{problem} ({error}). {remedy}") from None
 
 

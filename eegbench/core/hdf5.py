@@ -7,7 +7,7 @@ from typing import Literal
 
 import h5py
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, refusing
 
 Kind = Literal["simulation", "estimates", "decompositions"]
 FORMAT_VERSIONS: dict[Kind, int] = {"simulation": 1, "estimates": 1, "decompositions": 1}
@@ -46,10 +46,8 @@ def open_result(path: Path, kind: Kind) -> Iterator[h5py.File]:
     """Open a result file for reading, or say why it is not one."""
     if not path.is_file():
         raise InputError(f"{path} does not exist. Check the path.")
-    try:
+    with refusing(f"{path} cannot be read as HDF5", "Write it again.", OSError):
         file = h5py.File(path, "r")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read as HDF5 ({error}). Write it again.") from None
     with file:
         if file.attrs.get("format") != f"eegbench {kind}":
             raise InputError(f"{path} is not an eegbench {kind} file. Give a {kind}.h5.")

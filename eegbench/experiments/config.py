@@ -144,7 +144,7 @@ def choose_methods(
 
     folder: where a relative path among the parameters starts.
     """
-    chosen = [_choose(choice, registry, defaults or {}, folder) for choice in choices]
+    chosen = [_choose(it, registry.find(it.name), defaults or {}, folder) for it in choices]
     labels = [entry.label for entry in chosen]
     if repeated := [label for label in labels if labels.count(label) > 1]:
         raise InputError(
@@ -173,12 +173,8 @@ def shown_label(label: str, *, oracle: bool) -> str:
 
 
 def _choose(
-    choice: MethodChoice,
-    registry: Registry[Any],
-    defaults: Mapping[str, Any],
-    folder: Path | None,
+    choice: MethodChoice, method: Method[Any, Any], defaults: Mapping[str, Any], folder: Path | None
 ) -> Chosen:
-    method = registry.find(choice.name)
     plain, typed, preparation = choice.parts(method)
     label, where = shown_label(plain, oracle=bool(choice.oracle)), f"methods.{plain}"
     accepted = parameter_model(method.function).model_fields

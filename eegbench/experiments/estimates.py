@@ -7,9 +7,9 @@
 <name>                   what all methods share, such as a recording's `grid_mm`
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,15 @@ from eegbench.core.hdf5 import create_result, open_result
 from eegbench.core.records import Array
 
 _NAME = "estimates.h5"
-_NAN_FILLED: dict[str, Any] = {"dtype": float, "fillvalue": np.nan}
+_NAN: dict[str, Any] = {"dtype": float, "fillvalue": np.nan}
 
 
-class EstimatesWriter:
-    """Takes cases in any order, from any thread. A case that is written again is replaced."""
+@dataclass(frozen=True)
+class Estimates:
+    """Writes cases in any order, and reads one at a time. Whatever was not stored is None."""
 
-    def __init__(self, file: h5py.File, n_cases: int) -> None:
-        self._file, self._n_cases = file, n_cases
-        self._lock = threading.Lock()
+    _file: h5py.File
+    _n_cases: int = 0
 
     def add_method(self, label: str, *, standardised: bool, oracle: bool = False) -> None:
         """Call this before `write`, in the order in which methods are to be listed."""
@@ -40,28 +40,17 @@ class EstimatesWriter:
 
     def write(self, label: str, case: int, sources: Array, weights: Array) -> None:
         """sources: (point, 3). weights: (term,), which may be empty."""
-        with self._lock:
-            group = self._file[label]
-            if "sources" not in group:
-                shape, chunks = (self._n_cases, *sources.shape), (1, *sources.shape)
-                group.create_dataset(
-                    "sources", shape, chunks=chunks, compression=_packing(sources), **_NAN_FILLED
-                )
-            group["sources"][case] = sources
-            if len(weights) and "weights" not in group:
+        group = self._file[label]
+        if "sources" not in group:
+            storage = {"chunks": (1, *sources.shape), "compression": _packing(sources)}
+            group.create_dataset("sources", (self._n_cases, *sources.shape), **storage, **_NAN)
+        group["sources"][case] = sources
+        if len(weights):
+            if (stored := group.get("weights")) is None:
                 shape, most = (self._n_cases, 1), (self._n_cases, None)
-                group.create_dataset("weights", shape, maxshape=most, **_NAN_FILLED)
-            if "weights" in group:
-                width = max(len(weights), group["weights"].shape[1])
-                group["weights"].resize(width, axis=1)
-                group["weights"][case] = np.r_[weights, np.full(width - len(weights), np.nan)]
-
-
-class EstimatesReader:
-    """Reads one case at a time. Whatever was not stored is None."""
-
-    def __init__(self, file: h5py.File) -> None:
-        self._file = file
+                stored = group.create_dataset("weights", shape, maxshape=most, **_NAN)
+            stored.resize(max(len(weights), stored.shape[1]), axis=1)
+            stored[case, : len(weights)] = weights
 
     @property
     def labels(self) -> list[str]:
@@ -93,12 +82,12 @@ def _packing(values: Array) -> int | None:
 
 
 @contextmanager
-def create_estimates(folder: Path, n_cases: int, units: str) -> Iterator[EstimatesWriter]:
+def create_estimates(folder: Path, n_cases: int, units: str) -> Iterator[Estimates]:
     with create_result(folder / _NAME, "estimates", units) as file:
-        yield EstimatesWriter(file, n_cases)
+        yield Estimates(file, n_cases)
 
 
 @contextmanager
-def open_estimates(folder: Path) -> Iterator[EstimatesReader]:
+def open_estimates(folder: Path) -> Iterator[Estimates]:
     with open_result(folder / _NAME, "estimates") as file:
-        yield EstimatesReader(file)
+        yield Estimates(file)

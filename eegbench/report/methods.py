@@ -1,13 +1,18 @@
-"""The methods section of any report: what was done, in words to start a paper's from."""
+"""The last sections of any report: what was done, and what the user must know of the inputs."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
-from eegbench.core.records import MethodFacts
-from eegbench.report.page import Block, Bullets, Section, Text
+import pandas as pd
+
+from eegbench.core.records import MethodFacts, Note
+from eegbench.report.page import Block, Bullets, Section, Table, Text
 from eegbench.report.words import in_prose
+
+_GRAVEST_FIRST = ("warning", "changed", "info")
 
 
 def methods_section(
@@ -17,7 +22,7 @@ def methods_section(
     references: Iterable[str] = (),
     more: Sequence[Block] = (),
 ) -> Section:
-    """One paragraph, a line for each method, and the references.
+    """One paragraph to start a paper's from, a line for each method, and the references.
 
     done: the experiment's own sentences; empty ones are left out.
     version: that of the eegbench which computed the results.
@@ -29,10 +34,9 @@ def methods_section(
     blocks: list[Block] = [Text(" ".join(filter(None, [*done, f"{program}{defaults}."]))), *more]
     if methods:
         blocks.append(Bullets([method_line(method) for method in methods]))
-    if cited := sorted(
-        {*references, *(line for it in methods for line in it.citation.splitlines())} - {""}
-    ):
-        blocks += [Text("References:"), Bullets(cited)]
+    cited = {*references, *(line for it in methods for line in it.citation.splitlines())} - {""}
+    if cited:
+        blocks += [Text("References:"), Bullets(sorted(cited))]
     return Section("Methods", blocks)
 
 
@@ -79,3 +83,26 @@ def _value(value: Any) -> str:
     if (path := PureWindowsPath(str(value))).root:
         return path.name
     return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def grouped(notes: Iterable[Note], most: int | None = None) -> list[Note]:
+    """Warnings first, and one note for a text that several subjects share.
+
+    Its subject lists theirs, or at `most` so many.
+    """
+    subjects: dict[tuple[Any, str], list[str]] = defaultdict(list)
+    for note in sorted(dict.fromkeys(notes), key=lambda note: _GRAVEST_FIRST.index(note.level)):
+        subjects[note.level, note.text] += filter(None, [note.subject])
+    return [
+        Note(in_prose(names, most) if most else ", ".join(names), text, level)
+        for (level, text), names in subjects.items()
+    ]
+
+
+def note_section(notes: Iterable[Note]) -> Section:
+    title = "Notes and changes to the input"
+    if not (rows := [(note.subject, note.level, note.text) for note in grouped(notes)]):
+        return Section(title, [Text("Nothing was dropped or changed.")])
+    frame = pd.DataFrame(rows, columns=["subject", "level", "message"])
+    headers = {"subject": "Input", "level": "Kind", "message": "Note"}
+    return Section(title, [Table("notes", frame, headers=headers)])

@@ -120,15 +120,13 @@ class Simulator:
     def currents(self, patches: Patches, grid: Grid, axes: Array) -> Array:
         """Each source's density (source, point, 3). `axes` (point, 3) orients the undirected."""
         made = []
-        for index, (centre, extent) in enumerate(
-            zip(patches.centres, patches.extents_mm, strict=True)
-        ):
+        for index, centre in enumerate(patches.centres):
             along = axes if patches.directions is None else patches.directions[index]
-            site = Site(grid, int(centre), float(extent), np.broadcast_to(along, axes.shape))
-            made.append(self._one(site, patches.seed, index))
-        return np.array(made) * (
-            1 if patches.strengths is None else patches.strengths[:, None, None]
-        )
+            extent = float(patches.extents_mm[index])
+            site = Site(grid, int(centre), extent, np.broadcast_to(along, axes.shape))
+            strength = 1 if patches.strengths is None else patches.strengths[index]
+            made.append(strength * self._one(site, patches.seed, index))
+        return np.array(made)
 
     def _one(self, site: Site, seed: int, index: int) -> Array:
         where, n_points = f"sources.kind: {self.method.name}", len(site.positions_mm)

@@ -14,7 +14,6 @@ def test_cases_come_back_whatever_their_order_and_failures_are_none(tmp_path):
         file.add_array("grid_mm", sources[0])
         file.add_method("sloreta", standardised=True)
         file.add_method("failed", standardised=False)
-        file.write("sloreta", 2, sources[1], np.array([1.0, 2.0, 3.0]))
         file.write("sloreta", 0, sources[0], np.array([4.0]))
         file.write("sloreta", 2, sources[2], np.array([5.0, 6.0]))
 

@@ -1,8 +1,7 @@
 import pytest
 
 from eegbench.core.records import MethodFacts, Note
-from eegbench.report.methods import method_line, methods_section, short_citation
-from eegbench.report.notes import grouped
+from eegbench.report.methods import grouped, method_line, methods_section, short_citation
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from eegbench.electrodes.caps import Cap, unit_vectors
 from eegbench.electrodes.montages import load_cap
 from eegbench.experiments.heads import load_forward, load_head, template_lead_field, within_brain
 from eegbench.experiments.localise.config import Design, RandomSources, Rhythm, level_name, span
-from eegbench.experiments.localise.simulation import Data, Simulation, Truth
+from eegbench.experiments.localise.simulation import ByCase, Data, Simulation, Truth
 from eegbench.heads.grid import depth_gauge, displaced
 from eegbench.heads.head import Head
 from eegbench.inverse.bands import band_columns, spectra
@@ -57,16 +57,6 @@ class _Case:
     n_channels: int
     patches: Patches
     courses: Array | None
-
-
-@dataclass(frozen=True, eq=False)
-class _OnDemand:
-    """Made when they are asked for: a sweep's sources would fill the memory."""
-
-    make: Callable[[int], Array]
-
-    def __getitem__(self, case: int) -> Array:
-        return self.make(case)
 
 
 def paper_cases(seed: int = 0, **settings: Any) -> Simulation:
@@ -392,8 +382,8 @@ def _sources(
         patches, courses = each(number), cases[number].courses
         return patches.sum(axis=0) if courses is None else root_mean_square(patches, courses)
 
-    patches = _OnDemand(lambda number: _padded(each(number), most))
-    return Truth(head.grid.points_mm, head.grid.cell_mm3, _OnDemand(together), patches)
+    patches = ByCase(lambda number: _padded(each(number), most))
+    return Truth(head.grid.points_mm, head.grid.cell_mm3, ByCase(together), patches)
 
 
 def _padded(by_source: Array, count: int) -> Array:

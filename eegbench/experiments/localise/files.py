@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from eegbench.core.errors import InputError
+from eegbench.core.errors import InputError, refusing
 from eegbench.core.hdf5 import create_result, open_result
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import unit_vectors
@@ -62,9 +62,8 @@ def write_simulation(simulation: Simulation, path: Path) -> None:
     maps = {"sources": simulation.sources, "patches": simulation.patches}
     maps |= {"true_sources": true.sources, "true_patches": true.patches} if true else {}
     with create_result(path, "simulation", UNITS) as file:
-        _write_points(
-            file, "grid_mm", grid.points_mm, spacing_mm=grid.spacing_mm, surface=grid.surface
-        )
+        facts = {"spacing_mm": grid.spacing_mm, "surface": grid.surface}
+        _write_points(file, "grid_mm", grid.points_mm, **facts)
         if true:
             _write_points(file, "true_grid_mm", true.points_mm, cell_mm3=true.cell_mm3)
         file.update({name: array for name, array in arrays.items() if array is not None})
@@ -85,44 +84,28 @@ def write_simulation(simulation: Simulation, path: Path) -> None:
 def open_simulation(path: Path) -> Iterator[Simulation]:
     """The file's simulation, whose sources can be read for as long as it is open."""
     with _open(path) as file:
-        try:
+        with _undamaged(path):
             simulation = _Reader(file, path).simulation()
-        except OSError as error:
-            raise _damaged(path, error) from None
         yield simulation
 
 
 def was_edited(path: Path) -> bool:
     """Read all of a user's file, to refuse it if it cannot be scored and to see if it changed."""
-    with open_simulation(path) as simulation, h5py.File(path) as file:
+    with open_simulation(path) as simulation, h5py.File(path) as file, _undamaged(path):
         prefix = "true_" if simulation.true else ""
         names = [f"{prefix}sources", *([] if simulation.courses is None else [f"{prefix}patches"])]
-        try:
-            for name, case in product(names, range(len(simulation))):
-                values = file[name][case]
-                if not np.isfinite(values).all() or not values.any():
-                    fault = "is all zero" if not values.any() else "holds NaN or infinity"
-                    raise InputError(f"{path}: `{name}` {fault} in case {case}. Correct that case.")
-            return "checksum" in file.attrs and _checksum(file) != file.attrs["checksum"]
-        except OSError as error:
-            raise _damaged(path, error) from None
+        for name, case in product(names, range(len(simulation))):
+            values = file[name][case]
+            if not np.isfinite(values).all() or not values.any():
+                fault = "is all zero" if not values.any() else "holds NaN or infinity"
+                raise InputError(f"{path}: `{name}` {fault} in case {case}. Correct that case.")
+        return "checksum" in file.attrs and _checksum(file) != file.attrs["checksum"]
 
 
 def _checksum(file: h5py.File) -> str:
     """Of the arrays that define the problem. Sources are read a case at a time."""
     whole = [file[name] for name in _WHOLE_ARRAYS if name in file]
     return _digest(chain(whole, file["sources"], file.get("true_sources", ())))
-
-
-@dataclass(frozen=True, eq=False)
-class _AlongNormals:
-    """Stored values (case, ..., point) as vectors."""
-
-    values: h5py.Dataset
-    normals: Array
-
-    def __getitem__(self, case: int) -> Array:
-        return self.values[case][..., None] * self.normals
 
 
 class _Reader:
@@ -215,9 +198,8 @@ class _Reader:
         if not facts or pairs is None:
             grid = grid_of(points, pairs)
             kind = "surface" if grid.surface else "lattice"
-            self._note(
-                f"The grid is taken as a {kind}, of {grid.cell_mm3:.3g} mm³ a point.", "info"
-            )
+            text = f"The grid is taken as a {kind}, of {grid.cell_mm3:.3g} mm³ a point."
+            self._note(text, "info")
             return grid
         mesh = (self.file[n][()] if n in self.file else None for n in ("vertices", "triangles"))
         return Grid(points, pairs, float(facts["spacing_mm"]), bool(facts["surface"]), *mesh)
@@ -264,7 +246,8 @@ class _Reader:
     ) -> Truth:
         def maps(name: str, *leading: int) -> ByCase:
             if normals is not None and self._ndim(name) == len(leading) + 1:
-                return _AlongNormals(self._required(name, *leading, len(points)), normals)
+                along = self._required(name, *leading, len(points))
+                return ByCase(lambda case: along[case][..., None] * normals)
             return self._required(name, *leading, len(points), 3)
 
         patches = None if courses is None else maps(f"{prefix}patches", *courses.shape[:2])
@@ -393,5 +376,5 @@ def _digest(arrays: Iterable[Array]) -> str:
     return digest.hexdigest()
 
 
-def _damaged(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path} is damaged ({error}). Write it again with `eegbench simulate`.")
+def _undamaged(path: Path) -> AbstractContextManager[None]:
+    return refusing(f"{path} is damaged", "Write it again with `eegbench simulate`.", OSError)

@@ -1,8 +1,8 @@
 """Simulated cases: what the methods get, and what they are scored against."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,14 @@ from eegbench.inverse.sensors import Sensors, sensors_of
 from eegbench.inverse.source_maps import SourceMap, TrueCourses, source_map
 
 
-class ByCase(Protocol):
-    """An array whose cases are made or read one at a time."""
+@dataclass(frozen=True, eq=False)
+class ByCase:
+    """An array whose cases are made or read one at a time: a sweep's would fill the memory."""
 
-    def __getitem__(self, case: int, /) -> Array: ...
+    make: Callable[[int], Array]
+
+    def __getitem__(self, case: int) -> Array:
+        return self.make(case)
 
 
 @dataclass(frozen=True, eq=False)

@@ -116,8 +116,10 @@ def _estimate(
     noise = signal.noise_fraction() * signal.power if passes > 1 else 1.0
     unit = highest / 100 * signal.n_samples / noise
 
-    def solve(maps: Array, lam: float, start: GroupFit | None) -> tuple[GroupFit, _LassoFit]:
-        lasso = GroupLasso(blocks, scales, maps, lam * highest)
+    def solve(
+        maps: Array, lam: float, start: GroupFit | None, ridge: float = 0.0
+    ) -> tuple[GroupFit, _LassoFit]:
+        lasso = GroupLasso(blocks, scales, maps, lam * highest, ridge)
         fit, gap = lasso.solve(start, at_zero if maps is signal.maps else None)
         solved = _LassoFit(lasso, fit, gap, np.arange(len(blocks)))
         return fit, _reweighted(solved, unit, passes - 1)
@@ -127,10 +129,7 @@ def _estimate(
             return solve(signal.maps, lam, start)
         lengths = np.sqrt(np.einsum("pos,pos->po", blocks, blocks)) * scales[:, None]
         typical = np.linalg.norm(signal.maps) / lengths.max()
-        ridge = 2 * _PATH_RIDGE * lam * highest / typical
-        lasso = GroupLasso(blocks, scales, signal.maps, lam * highest, ridge)
-        fit, gap = lasso.solve(start)
-        return fit, _LassoFit(lasso, fit, gap, np.arange(len(blocks)))
+        return solve(signal.maps, lam, start, float(2 * _PATH_RIDGE * lam * highest / typical))
 
     edge: selection.Edge = ""
     start = None

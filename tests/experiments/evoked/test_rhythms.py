@@ -14,7 +14,7 @@ from benchmarks.rhythms import (
     null_level,
     planted_cases,
 )
-from eegbench.cli.invert import invert as command
+from eegbench.cli.main import invert as command
 from eegbench.core.errors import InputError
 from eegbench.core.schema import validate
 from eegbench.engine.run import Run
