@@ -49,7 +49,10 @@ def ranking_figure(board: pd.DataFrame, measures: Sequence[Criterion], chance_mm
             axes.axvline(chance_mm, color=GREY, linestyle="--", linewidth=0.8)
             top = axes.get_xaxis_transform()
             axes.text(chance_mm, 1, "chance", transform=top, ha="center", va="bottom", color=GREY)
-        axes.set_xlim(left=0 if board[measure.name].min() >= 0 else None)
+        if board[measure.name].min() >= 0:
+            axes.update_datalim([(0, 0)])  # So that the margin is a share of the whole axis.
+            axes.autoscale_view(scaley=False)
+            axes.set_xlim(left=0)
     return figure
 
 
