@@ -11,8 +11,9 @@ from pydantic import PositiveFloat, PositiveInt
 
 from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition
+from eegbench.ica.methods.picard import PICARD_CITATION
 from eegbench.ica.numerics.descent import PairHessian, descend
-from eegbench.ica.numerics.innovations import ORDER, framed, innovation_scores, lagged_sums
+from eegbench.ica.numerics.innovations import ORDER, denoise, framed, innovation_scores, lagged_sums
 from eegbench.ica.numerics.lagged import longest_segment
 from eegbench.ica.numerics.products import add_products, product_into, spacious
 from eegbench.ica.numerics.whitening import sphering
@@ -25,6 +26,8 @@ _FEWEST_SAMPLES_PER_CHANNEL = 20
 _FLOOR = 10
 # A slight Gaussian energy, without which an output that is mostly zero grows without bound.
 _RIDGE = 0.01
+# How far each map moves to that of its denoised source. Further costs more of the time courses.
+_DENOISED_SHARE = 0.5
 _STEPS_PER_FILTER = 10
 _MEMORY = 7
 _LEAST_CURVATURE = 0.15
@@ -34,11 +37,9 @@ _LAGS = np.abs(np.arange(ORDER + 1)[:, None] - np.arange(ORDER + 1))
 
 @decomposition(
     "ica-auto",
-    citation="Our own method, on the optimiser of Ablin, Cardoso and Gramfort (2018). Faster "
-    "independent component analysis by preconditioning with Hessian approximations. IEEE "
-    "Transactions on Signal Processing 66:4040-4049.",
-    inferred="The whole method is our own. Its constants were set on simulated subjects and four "
-    "real recordings.",
+    citation=PICARD_CITATION,
+    inferred="The whole method is our own, and only its optimiser is the cited paper's. Its "
+    "constants were set on simulated subjects and four real recordings.",
 )
 def ica_auto(
     recording: Recording,
@@ -52,7 +53,7 @@ def ica_auto(
     Each source has an autoregressive filter that flattens the peaks of its spectrum, and what
     is left follows Student's t with a local variance. It starts at the sphered channels, refits
     the filters every ten steps, and stops when those steps have gained a mean of under
-    `tolerance`, in log likelihood per sample and channel.
+    `tolerance`, in log likelihood per sample and channel. Last, each map is corrected for noise.
     """
     n, n_times = recording.data.shape
     most = min(n_times // (_FEWEST_SAMPLES_PER_CHANNEL * n), longest_segment(recording))
@@ -66,7 +67,33 @@ def ica_auto(
         path = [start, *islice(descend(start, _MEMORY), steps)]
         rows, done = path[-1].rows, done + len(path) - 1
         converged = start.loss - path[-1].loss < tolerance * n * steps
-    return Unmixing(rows @ sphere, converged, done)
+    return Unmixing(_with_denoised_maps(blocks, count, rows) @ sphere, converged, done)
+
+
+def _with_denoised_maps(blocks: Array, count: int, rows: Array) -> Array:
+    """Move each map toward the data's covariance with its source's peaks and bursts.
+
+    The likelihood has no term for noise, which biases the maps of weak sources. Noise has the
+    least say at the frequencies and times at which a source is strongest.
+    """
+    identity, covariances = np.eye(ORDER + 1), _autocovariances(blocks, count, rows)
+    sizes = np.sqrt(covariances[:, :1, :1])
+    rows, correlations = rows / sizes[:, 0], covariances / sizes**2
+    wiener = np.linalg.solve(correlations + _FLOOR * identity, correlations)[:, ORDER // 2]
+    wiener /= np.sqrt(np.vecdot(wiener, np.matvec(correlations, wiener)))[:, None]
+    y, single, maps = spacious(*blocks[0].shape), rows.astype(np.float32), np.zeros(rows.shape)
+    for z in blocks:
+        denoise(product_into(single, z, y), wiener.astype(np.float32))
+        add_products(z, y, maps)
+    maps /= np.vecdot(rows, maps.T)
+    return np.linalg.inv(_DENOISED_SHARE * maps + (1 - _DENOISED_SHARE) * np.linalg.inv(rows))
+
+
+def _autocovariances(blocks: Array, count: int, rows: Array) -> Array:
+    """Each output's Toeplitz matrix: (n, ORDER + 1, ORDER + 1)."""
+    y, single = np.empty_like(blocks[0]), rows.astype(np.float32)
+    sums = sum(lagged_sums(product_into(single, z, y)).astype(float) for z in blocks)
+    return np.asarray(sums)[:, _LAGS] / count
 
 
 @dataclass(frozen=True)
@@ -84,9 +111,7 @@ class _Autoregression:
 
 def _fit_filters(blocks: Array, count: int, rows: Array) -> _Autoregression:
     """By the Yule-Walker equations. Each filter keeps its own output's variance."""
-    y, single = np.empty_like(blocks[0]), rows.astype(np.float32)
-    sums = sum(lagged_sums(product_into(single, z, y)).astype(float) for z in blocks)
-    covariances = np.asarray(sums)[:, _LAGS] / count
+    covariances = _autocovariances(blocks, count, rows)
     own = covariances[:, 0, 0]
     filters = np.linalg.inv(covariances / own[:, None, None] + _FLOOR * np.eye(ORDER + 1))[:, 0]
     variances = np.einsum("ik,jkl,il->ij", filters, covariances, filters, optimize=True)

@@ -21,7 +21,7 @@ from eegbench.ica.numerics.products import add_products
 from eegbench.ica.numerics.subgaussian import subgaussian_start
 from eegbench.ica.numerics.whitening import random_rotation, sphering
 
-_PICARD = (
+PICARD_CITATION = (
     "Ablin P, Cardoso JF, Gramfort A (2018). Faster independent component analysis by "
     "preconditioning with Hessian approximations. IEEE Transactions on Signal Processing "
     "66:4040-4049."
@@ -38,7 +38,7 @@ _LEAST_CURVATURE = 0.01
 _SINGLE_FLOOR = 5e-8
 
 
-@decomposition("picard", citation=_PICARD)
+@decomposition("picard", citation=PICARD_CITATION)
 def picard(
     recording: Recording,
     rng: np.random.Generator,
