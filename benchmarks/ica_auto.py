@@ -25,8 +25,7 @@ from eegbench.ica.measures.recovery import RECOVERED, recovery, seed_agreement
 from eegbench.ica.numerics.whitening import principal_whitening
 from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.load import load
-from eegbench.recordings.preprocess import preprocess_cell
-from eegbench.recordings.records import Prepared
+from eegbench.recordings.preprocess import preprocess
 from eegbench.recordings.settings import Preparation
 from eegbench.simulation.subjects import simulate_subject
 
@@ -123,7 +122,7 @@ def _prepared(path: Path) -> Recording:
     """As `rank-ica` prepares it."""
     settings = Preparation()
     (file,) = find_recordings([path], settings.person)
-    prepared = Prepared.from_values(preprocess_cell(load(file, settings), settings.steps))
+    prepared = preprocess(load(file, settings), settings.steps)
     full = prepared.rank == len(prepared.channels)
     data = prepared.data if full else prepared.basis @ prepared.data
     return Recording(data, prepared.sfreq, prepared.segments)

@@ -1,49 +1,75 @@
 """A known truth within a real recording: its own components, planted back into it.
 
-A copy that is moved in time, changed in speed and given a new map is a source as lifelike as the
-recording's own, and independent of them. Which method finds such plants tells which finds the rest.
+A component that is moved in time and given a new map is a source as lifelike as the recording's
+own, and independent of them. Which method finds such plants tells which finds the rest. A plant
+leaves its old place, so that its spectrum stands out from the others' as much as it did there: a
+copy would have a twin that no second-order method can part it from, and a copy at another speed
+would stand out more than real sources do.
 The procedure is our own; `docs/reference/ranking.md` has its record against the truth.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from eegbench.core.records import Array, Recording
+from eegbench.ica.measures.amari import unit_variance
 from eegbench.ica.measures.described import Described
 from eegbench.ica.measures.dipolarity import FEWEST_ELECTRODES, component_maps
-from eegbench.ica.measures.recovery import explained
+from eegbench.ica.measures.recovery import course_correlations, map_correlations, matched
+from eegbench.ica.numerics.whitening import nearest_rotation
 from eegbench.simulation.subjects import patch_maps
 
 # One separates by moments and one by spectra. A single donor would flatter its own kind.
 DONORS = ("infomax", "sobi")
-# Methods that find this nearly as much as the best are shortlisted with it.
+# A method that trails the best by no more than this is never called behind.
 MARGIN = 0.05
 _DIMENSIONS_PER_PLANT = 8
-# Methods that use spectra cannot part two sources of one spectrum.
-_LOG_SPEED = 0.15
 # A plant's variance over that of the recording, at the output of the best filter for it.
 _STRENGTHS = (2.0, 20.0)
+# Scalp maps are smooth, so even a wrong one correlates with a plant's by about 0.8.
+_MAP_POWER = 4
 _FEWEST_EPOCHS = 5
 
 
-def draw_courses(rng: np.random.Generator, recording: Described, donors: Sequence[Array]) -> Array:
-    """(n_plants, n_times) in float32, from the stronger half of each donor's components.
+def draw_components(
+    rng: np.random.Generator, covariance: Array, donors: Sequence[Array]
+) -> tuple[Array, Array]:
+    """Filters (n_plants, rank) of the components to plant, and of those that take their places.
 
+    They come from the stronger and from the weaker half of each donor's components.
     donors: unmixing matrices of the recording.
     """
-    rank, covariance = len(recording.data), recording.covariance
-    filters = []
-    for unmixing in donors:
-        maps = component_maps(unmixing, covariance)
-        variances = ((unmixing @ covariance) * unmixing).sum(axis=1) * (maps**2).sum(axis=0)
-        signs = np.sign(maps[np.abs(maps).argmax(axis=0), np.arange(rank)])
-        stronger = np.argsort(-variances)[: rank // 2]
-        for row in rng.choice(stronger, max(1, rank // _DIMENSIONS_PER_PLANT), replace=False):
-            filters.append(signs[row] * unmixing[row])
-    sources = np.array(filters, dtype=recording.data.dtype) @ recording.data
-    return np.array([_displaced(rng, source, recording) for source in sources], dtype=np.float32)
+    rank = len(covariance)
+    count, strong, weak = max(1, rank // _DIMENSIONS_PER_PLANT), np.empty((0, rank)), []
+    for donor in donors:
+        rows = unit_variance(donor, covariance)
+        maps = component_maps(rows, covariance)
+        rows *= np.sign(maps[np.abs(maps).argmax(axis=0), np.arange(rank)])[:, None]
+        rows = rows[np.argsort(-(maps**2).sum(axis=0))]
+        stronger = rng.permutation(rows[: rank // 2])
+        # Two donors may have found the same source, which should be planted only once.
+        planted = ((stronger @ covariance @ strong.T) ** 2).sum(axis=1) > 0.5
+        strong = np.vstack([strong, stronger[np.argsort(planted, kind="stable")[:count]]])
+        weak.append(rng.permutation(rows[rank // 2 :])[:count])
+    return strong, np.vstack(weak)
+
+
+def vacate(filters: Array, covariance: Array) -> tuple[Array, Array]:
+    """The projection (rank, rank) that removes these components from the data, and the maps
+    (rank, n_filters) with which other courses of unit variance fill the dimensions that they leave.
+    """
+    root = np.linalg.cholesky(covariance)
+    maps = root @ nearest_rotation(filters @ root).T
+    return np.eye(len(root)) - maps @ np.linalg.solve(covariance, maps).T, maps
+
+
+def draw_courses(rng: np.random.Generator, recording: Recording, filters: Array) -> Array:
+    """(n_filters, n_times) in float32: each filter's output, from another moment on."""
+    sources = filters.astype(recording.data.dtype) @ recording.data
+    for source in sources:
+        source[:] = source[_other_times(rng, recording.segments)]
+    return (sources - sources.mean(axis=1, keepdims=True)).astype(np.float32)
 
 
 def draw_maps(rng: np.random.Generator, recording: Described, count: int) -> Array:
@@ -65,18 +91,24 @@ def draw_maps(rng: np.random.Generator, recording: Described, count: int) -> Arr
     return maps * np.sqrt(strengths / (maps * np.linalg.solve(covariance, maps)).sum(axis=0))
 
 
-def found(unmixing: Array, covariance: Array, with_plants: Array) -> Array:
-    """Each plant's r² with its own component, over the most that any linear filter reaches.
+def found(
+    unmixing: Array, covariance: Array, with_plants: Array, maps: Array, basis: Array
+) -> Array:
+    """How much of each plant its own component recovers: r² in time, times r⁴ of the maps.
 
-    No filter reaches 1, since there are now more sources than channels.
+    The first is taken over the most that any linear filter reaches, which is less than 1, since
+    there are more sources than channels. A good time course can come with a poor map.
     covariance: of the planted data. with_plants: (rank, n_plants), theirs with the plants.
+    maps: (rank, n_plants), the plants'. basis: (rank, n_channels), that of all these.
     """
     ceilings = (with_plants * np.linalg.solve(covariance, with_plants)).sum(axis=0)
-    return np.minimum(explained(unmixing, covariance, with_plants) / ceilings, 1.0)
+    in_time = course_correlations(unmixing, covariance, with_plants) ** 2 / ceilings[:, None]
+    in_space = map_correlations(basis.T @ maps, basis.T @ component_maps(unmixing, covariance))
+    return np.minimum(matched(in_time * in_space**_MAP_POWER), 1.0)
 
 
 def contenders(shares: Mapping[str, Array], controls: Collection[str]) -> list[str]:
-    """Those worth another round: all but those behind by two margins and two standard errors.
+    """Those worth another round: all but those behind by the margin and two standard errors.
 
     The error understates the uncertainty, since the sources planted in a round share one fit.
 
@@ -89,7 +121,7 @@ def contenders(shares: Mapping[str, Array], controls: Collection[str]) -> list[s
     return [
         label
         for label, own in shares.items()
-        if label in controls or (best - own).mean() <= 2 * (MARGIN + paired_error(best, own))
+        if label in controls or (best - own).mean() <= MARGIN + 2 * paired_error(best, own)
     ]
 
 
@@ -114,17 +146,13 @@ def paired_error(first: Array, second: Array) -> float:
     return float(differences.std(ddof=1) / np.sqrt(len(differences))) if differences.size > 1 else 1
 
 
-def _displaced(rng: np.random.Generator, source: Array, recording: Recording) -> Array:
-    """The source from another moment on, and at another speed."""
-    shift, speed = rng.uniform(0.1, 0.9), np.exp(rng.uniform(-_LOG_SPEED, _LOG_SPEED))
-    starts, lengths = recording.segments[:, 0], np.diff(recording.segments).ravel()
+def _other_times(rng: np.random.Generator, segments: Array) -> Array:
+    """For each sample, the one that is read in its place."""
+    shift, starts, lengths = rng.uniform(0.1, 0.9), segments[:, 0], np.diff(segments).ravel()
     if len(starts) >= _FEWEST_EPOCHS and np.ptp(lengths) == 0 and (last := lengths[0] - 1):
         # Each epoch is read from another, to and fro, so that no join falls within one. It is
         # entered at a random time, or the plant would share the response to the event.
-        along = rng.uniform(0, 2 * last, (len(starts), 1)) + speed * np.arange(last + 1)
+        along = rng.integers(2 * last, size=(len(starts), 1)) + np.arange(last + 1)
         within = np.abs(along % (2 * last) - last)
-        times = (np.roll(starts, max(1, int(shift * len(starts))))[:, None] + within).ravel()
-    else:
-        times = shift * len(source) + speed * np.arange(len(source))
-    course = map_coordinates(source, [times], mode="grid-wrap")
-    return (course - course.mean()) / course.std()
+        return (np.roll(starts, max(1, int(shift * len(starts))))[:, None] + within).ravel()
+    return np.roll(np.arange(lengths.sum()), int(shift * lengths.sum()))

@@ -77,6 +77,19 @@ def test_it_keeps_up_with_the_specialist_of_each_kind(kind, rival):
     assert found["ica-auto"] >= found[rival] - 1 > 5
 
 
+@pytest.mark.parametrize("kind", ["rhythms", "spikes"])
+def test_denoising_brings_the_maps_nearer_to_the_truth(kind, monkeypatch):
+    subject = simulate_subject(np.random.default_rng(0), 16, 10_000, 125.0, kind)
+
+    def error():
+        maps = np.linalg.inv(fit("ica-auto", Recording(subject.data, subject.sfreq)).matrix)
+        return np.mean(1 - recovery(subject.maps, maps))
+
+    denoised = error()
+    monkeypatch.setattr(auto, "_DENOISED_SHARE", 0)
+    assert denoised < 0.9 * error()
+
+
 @pytest.mark.parametrize("sfreq", [200.0, 240.0, 500.0, 1200.0])
 @pytest.mark.parametrize("hertz", [50, 60])
 def test_averaging_keeps_the_mains(sfreq, hertz):

@@ -180,6 +180,10 @@ class RankConfig(Preparation, RunConfig):
         return "recorded" if self.recordings else "published" if self.published else "simulated"
 
     @property
+    def lists_sphering(self) -> bool:
+        return SPHERING in [choice.label or choice.name for choice in self.methods]
+
+    @property
     def common_steps(self) -> Steps:
         """What prepares the signal on which all are scored. Simulated subjects need nothing."""
         return self.steps if self.recordings else Steps(highpass=0)

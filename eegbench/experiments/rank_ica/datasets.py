@@ -1,7 +1,7 @@
 """Recordings, simulated subjects and published matrices in one form, read one at a time."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ from eegbench.recordings.finding import find_recordings
 from eegbench.recordings.formats.files import files_of
 from eegbench.recordings.joining import join_runs, split_runs
 from eegbench.recordings.load import load
-from eegbench.recordings.preprocess import preprocess_cell
+from eegbench.recordings.preprocess import preprocess
 from eegbench.recordings.records import Loaded, Prepared, RecordingFile, RecordingInfo
 from eegbench.recordings.settings import Steps
 from eegbench.recordings.study import Runs, of_tasks, sessions_of, with_copies_as_one_person
@@ -50,6 +50,7 @@ class IcaInput:
     refiltered: the signal under the other filters that pipelines ask for, in the same basis.
     given: finished matrices by label, (n_components, n_channels), or why one cannot be used.
     runs: a lab's files, each with its own part of `prepared`.
+    loaded: each of those files as it was read, without its samples.
     kind: of a simulated subject.
     """
 
@@ -61,6 +62,7 @@ class IcaInput:
     refiltered: dict[Steps, Recording] = field(default_factory=dict)
     given: dict[str, Array | str] = field(default_factory=dict)
     runs: tuple[tuple[RecordingFile, Prepared], ...] = ()
+    loaded: Mapping[RecordingFile, Loaded] = field(default_factory=dict)
     kind: str = ""
 
 
@@ -147,7 +149,7 @@ def _recorded(
     config: RankConfig,
     filters: Collection[Steps],
     alone: bool,
-    run: Run,
+    _: Run,
     provenance: Provenance,
 ) -> IcaInput:
     matrices = {
@@ -162,10 +164,10 @@ def _recorded(
         runs = {file: replace(it, data=np.empty((0, 0))) for file, it in runs.items()}
         if "line" in config.remove and len(set(config.remove)) > 1:  # Hum would spoil the fit.
             remove_mains(loaded.data, loaded.segments, loaded.sfreq)
-        prepared = for_labels = _prepared(run, loaded, config.steps)
+        prepared = for_labels = preprocess(loaded, config.steps)
         if (band := steps_for_labels(config.steps)) != config.steps:
-            for_labels = _prepared(run, loaded, band)
-        dataset = _dataset(run, loaded, prepared, filters)
+            for_labels = preprocess(loaded, band)
+        dataset = _dataset(loaded, prepared, filters)
     except InputError:
         _list_as_inputs([it for file in runs for it in files_of(file.path)], provenance)
         raise
@@ -184,7 +186,7 @@ def _recorded(
     # No label depends on these, and every fit's key would have to digest them.
     for_labels = replace(for_labels, events=(), inner_events=(), notes=(), checksums={})
     parts = tuple(zip(runs, split_runs(prepared, list(runs.values())), strict=True))
-    return replace(dataset, for_labels=for_labels, given=given, runs=parts)
+    return replace(dataset, for_labels=for_labels, given=given, runs=parts, loaded=runs)
 
 
 def _simulated(
@@ -202,7 +204,7 @@ def _simulated(
     covariance, basis = made["covariance"], np.eye(group.channels)
     loaded = Loaded(*samples, amplitudes=np.sqrt(np.diag(covariance)), **info)
     prepared = Prepared(*samples, epoched=False, basis=basis, covariance=covariance, **info)
-    dataset = _dataset(run, loaded, prepared, filters)
+    dataset = _dataset(loaded, prepared, filters)
     known = replace(dataset.recording, true_maps=made["maps"], with_sources=made["with_sources"])
     return replace(dataset, recording=known, for_labels=prepared, kind=group.kind)
 
@@ -217,7 +219,7 @@ def _simulate(seed: int, **design: Any) -> dict[str, Any]:
     }
 
 
-def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[Steps]) -> IcaInput:
+def _dataset(loaded: Loaded, prepared: Prepared, filters: Collection[Steps]) -> IcaInput:
     basis = prepared.basis
     recording = Described(
         _in_basis(prepared, prepared),
@@ -230,20 +232,10 @@ def _dataset(run: Run, loaded: Loaded, prepared: Prepared, filters: Collection[S
         projections=None if loaded.projections is None else loaded.projections[:, loaded.placed],
     )
     refiltered = {
-        steps: replace(recording.bare, data=_in_basis(_prepared(run, loaded, steps), prepared))
+        steps: replace(recording.bare, data=_in_basis(preprocess(loaded, steps), prepared))
         for steps in filters
     }
     return IcaInput(prepared.name, prepared.channels, recording, prepared, refiltered=refiltered)
-
-
-def _prepared(run: Run, loaded: Loaded, steps: Steps) -> Prepared:
-    # A long recording is in single precision. Sent to a worker, it would be in memory once more.
-    if loaded.data.dtype == np.float32:
-        return Prepared.from_values(preprocess_cell(loaded, steps))
-    outcome = run(f"{loaded.name}: preparation", preprocess_cell, recording=loaded, steps=steps)
-    if outcome.status != "ok":
-        raise InputError(outcome.message)
-    return Prepared.from_values(outcome.values)
 
 
 def _in_basis(prepared: Prepared, common: Prepared) -> Array:

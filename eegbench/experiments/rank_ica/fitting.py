@@ -19,8 +19,12 @@ _BLOCK_SAMPLES = 16_384
 
 @dataclass(frozen=True, eq=False)
 class Plants:
-    """Sources to add to a recording. maps: (rank, n_plants). courses: (n_plants, n_times)."""
+    """A planted recording is `kept @ data + maps @ courses`.
 
+    kept: (rank, rank). maps: (rank, n_added). courses: (n_added, n_times).
+    """
+
+    kept: Array
     maps: Array
     courses: Array
 
@@ -70,7 +74,7 @@ def taken(recording: Recording, pieces: Array, plants: Plants | None = None) -> 
             span = slice(at, min(at + _BLOCK_SAMPLES, stop))
             block = recording.data[:, span]
             if plants:
-                block = block + plants.maps @ plants.courses[:, span]
+                block = plants.kept @ block + plants.maps @ plants.courses[:, span]
             data[:, place + at - start : place + span.stop - start] = block
     data -= data.mean(axis=1, keepdims=True, dtype=float).astype(data.dtype)
     return Recording(data, recording.sfreq, segments)

@@ -129,13 +129,18 @@ def _judge_screened(
 ) -> list[Values]:
     """Leave out what cannot change the recommendation, given the `best` planted score.
 
-    A group's rule may shortlist a method that trails on one recording, and then needs its MIR.
+    A method that trails on one recording may still be a group's best, so it gets every measure.
     """
     own, floor, config = planted.get(chosen.label, {}), planted.get(SPHERING, {}), context.config
     trails = own.get("planted", best) < best - planting.MARGIN
     dropped = trails and own["rounds"] < floor.get("rounds", 0)
     hopeless = dropped and own["planted"] <= floor["planted"]
-    if hopeless and context.alone and not (config.export or config.remove):
+    excerpted = planted_samples(context.recording, [chosen]) < context.recording.data.shape[1]
+    if (
+        (hopeless or (trails and excerpted))
+        and context.alone
+        and not (config.export or config.remove)
+    ):
         return [own | {"status": "ok", "message": "Screened: fitted to planted data only."}]
     if "status" in (fitted := _fit(context, chosen, 0)):
         return [fitted]
@@ -195,10 +200,9 @@ def _planting_rounds(context: IcaContext, methods: Sequence[Chosen]) -> dict[str
         fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}").items()))
         lost |= {it: _from("Planted fit", own) for it, own in fitted.items() if "status" in own}
         matrices = {label: own["matrix"] for label, own in fitted.items() if label not in lost}
-        moments = {key: plants[key] for key in ("covariance", "with_plants")}
-        scores = context(
-            f"{what}, scores", rounds.recover, matrices=[*matrices.values()], **moments
-        )
+        truth = {key: plants[key] for key in ("covariance", "with_plants", "maps")}
+        truth["basis"] = context.recording.basis
+        scores = context(f"{what}, scores", rounds.recover, matrices=[*matrices.values()], **truth)
         if "status" in scores:
             break
         for label, own in zip(matrices, scores["found"], strict=True):
@@ -255,7 +259,7 @@ def _fit(
             )
             if "status" in planted:
                 return {key: planted[key] for key in ("status", "message")}
-        plants = Plants(planted["maps"], planted["courses"])
+        plants = Plants(planted["kept"], planted["maps"], planted["courses"])
     if (rank := chosen.preparation.get("rank", np.inf)) < len(recording.data):
         reduction = RankReduction(rank, context.recording.basis, dataset.channels)
     # Neither a label nor a file's name changes a result, so two copies of a method tie.
@@ -322,6 +326,9 @@ def _score(
             arguments = {"unmixing": unmixing, "recording": recording, "measures": [it]}
             own = context(f"{what}, {it.name}", scoring.measure, **arguments)
             values[it.name] = own.get(it.name, np.nan)
+    config = context.config
+    if what == SPHERING and config.remove and not config.rounds and not config.lists_sphering:
+        return values  # A cleaning that ranks nothing has no use for the control's labels.
     labels = context(
         f"{what}, labels", scoring.label, prepared=prepared, unmixing=values["unmixing"]
     )

@@ -45,9 +45,6 @@ _ON_REPEAT_0 = (PLANTED, HELD_OUT)
 # A mean over some of the recordings still tells the truth about these.
 _FORGIVING = ("seconds", "seed_agreement")
 _TRUTHS = (RECOVERY, "recovered_courses")
-# For each sample and component. Swapping the two halves changes held-out MIR ten times as much.
-_NEGLIGIBLE_BITS = 0.001
-_INSTANT_SECONDS = 1.0
 _MOST_PAIRED_METHODS = 40
 _FEWEST_TO_CORRELATE = 4
 
@@ -100,51 +97,10 @@ def write_ranking(
 def shortfalls(planted: pd.DataFrame) -> pd.Series:
     """From people by methods, each method's RMS shortfall from each person's best `planted`.
 
-    A method that trails a little still finds most sources, and one that trails far finds none.
-    The mean would hide that, and so prefer a method that fails on some of the people.
+    The least is recommended. A method that trails a little still finds most sources, and one that
+    trails far finds none. The mean would hide that, and prefer a method that fails on some people.
     """
     return planted.rsub(planted.max(axis=1), axis=0).pow(2).mean().pow(0.5)
-
-
-def shortlist(rivals: pd.DataFrame, n_people: int) -> pd.DataFrame:
-    """The rows within the margin of the least shortfall. Like chance, it shrinks with more people.
-
-    A fit that stopped at its iteration cap yields to the same pipeline run further, unless it
-    leads that by the margin. Stopping early can look good on held-out data and separate nothing.
-    """
-    settings = list(rivals.columns.intersection(["algorithm", *Pipeline.model_fields]))
-    pipeline = rivals.groupby(settings, dropna=False).ngroup().to_numpy()
-    progress = rivals["iterations"].where(rivals["status"] != "ok", np.inf).to_numpy()
-    planted = rivals[PLANTED].to_numpy()
-    yields = (
-        (pipeline == pipeline[:, None])
-        & (progress > progress[:, None])
-        & (planted >= planted[:, None] - MARGIN)
-    )
-    kept = rivals[~yields.any(axis=1)]
-    return kept[kept[SHORTFALL] <= kept[SHORTFALL].min() + MARGIN / np.sqrt(n_people)]
-
-
-def independence(rivals: pd.DataFrame) -> pd.Series:
-    """MIR, held out if all that have any have that. It is NaN at a reduced rank."""
-    return rivals[HELD_OUT if rivals[HELD_OUT].count() == rivals[MIR].count() else MIR]
-
-
-def pick(rivals: pd.DataFrame, recordings: pd.DataFrame) -> str:
-    """The label to recommend, among rows that all have `planted` and its shortfall.
-
-    Plants are independent, so they leave untested what MIR measures. Time varies from run to run,
-    so it counts only where MIR does not compare, and only beyond a second and a factor of two.
-    """
-    listed = shortlist(rivals, recordings["person"].nunique())
-    reduction = independence(listed)
-    negligible = _NEGLIGIBLE_BITS * (recordings["rank"] * recordings["sfreq"]).mean()
-    listed = listed[~(reduction < reduction.max() - negligible)]
-    if reduction.notna().all():
-        converged = listed[listed["status"] == "ok"]
-        return str(reduction[(converged if len(converged) else listed).index].idxmax())
-    quick = listed[listed["seconds"] <= max(2 * listed["seconds"].min(), _INSTANT_SECONDS)]
-    return str(quick[SHORTFALL].idxmin())
 
 
 def _entries(
@@ -238,7 +194,7 @@ def _decided(
         enough = len(table) >= fewest_units(comb(table.shape[1], 2))
         behind = (standing == BEHIND) & (enough | (found.loc[rivals.index, "shortfall"] > chance))
         better = rivals[rivals[PLANTED] > np.nan_to_num(board.loc[SPHERING, PLANTED]) + 1e-6]
-        board["recommended"] = board.index == (pick(better, recordings) if len(better) else None)
+        board["recommended"] = board.index == (better[SHORTFALL].idxmin() if len(better) else None)
         standing[:] = np.select([board["recommended"][rivals.index], behind], [BEST, BEHIND], TIED)
     board.loc[rivals.index, "standing"] = standing
     board.loc[~board["complete"], "standing"] = INCOMPLETE
@@ -310,7 +266,7 @@ def _pooled_record(
     for kind, group in recordings.groupby("kind", sort=False):
         rivals = _rivals(_board_of(list(group["recording"]), board, by_recording))
         if len(scored := rivals.dropna(subset=PLANTED)):
-            picked, found = pick(scored, group), rivals[RECOVERY]
+            picked, found = scored[SHORTFALL].idxmin(), rivals[RECOVERY]
             rows.append((kind, len(group), picked, found.idxmax(), found.max() - found[picked]))
     return pd.DataFrame(rows, columns=["kind", "subjects", "recommended", "best", "regret"])
 
@@ -342,7 +298,7 @@ def _record(
             lead = among.max() - merit[own["control"]].max()
             rows.append((name, kind, judge.name, *regrets, *correlations, lead))
         if rivals[PLANTED].notna().all():
-            picked = pick(rivals, recordings[recordings["recording"] == name])
+            picked = rivals[SHORTFALL].idxmin()
             rows.append((name, kind, "recommended", *losses.loc[picked], *[np.nan] * 3))
     scored = [f"{it}{of}" for it in ("regret", "correlation") for of in ("", "_courses")]
     return pd.DataFrame(rows, columns=["recording", "kind", "judge", *scored, "lead_over_controls"])

@@ -20,7 +20,7 @@ def excerpt(recording: Recording, pieces: Array) -> dict[str, Any]:
 
 
 def plant(recording: Described, donors: Sequence[Array], steps: Steps, seed: int) -> dict[str, Any]:
-    """Plants, and the moments of the planted data by which a matrix is scored.
+    """Plants, the courses that take their places, and the moments by which a matrix is scored.
 
     They join before any filter: `unfiltered` is what a pipeline's own filters start from, and
     `courses`, of unit variance, what the run's `steps` leave of that.
@@ -28,15 +28,18 @@ def plant(recording: Described, donors: Sequence[Array], steps: Steps, seed: int
     # The loudest sample tells recordings apart, whatever their names, units and channel order.
     loudest = np.einsum("ct,ct->t", recording.data, recording.data).argmax()
     rng = np.random.default_rng([seed, loudest])
-    unfiltered = planting.draw_courses(rng, recording, donors)
+    strong, weak = planting.draw_components(rng, recording.covariance, donors)
+    kept, vacant = planting.vacate(strong, recording.covariance)
+    maps = np.hstack([planting.draw_maps(rng, recording, len(strong)), vacant])
+    unfiltered = planting.draw_courses(rng, recording, np.vstack([strong, weak]))
     courses = filtered(unfiltered, recording.segments, recording.sfreq, steps)
     sizes = courses.std(axis=1, keepdims=True)
-    plants = Plants(planting.draw_maps(rng, recording, len(courses)), courses / sizes)
+    plants = Plants(kept, maps, courses / sizes)
     data = taken(recording, recording.segments, plants).data
     return vars(plants) | {
         "unfiltered": unfiltered / sizes,
         "covariance": covariance_of(data),
-        "with_plants": (data @ plants.courses.T).astype(float) / data.shape[1],
+        "with_plants": (data @ plants.courses[: len(strong)].T).astype(float) / data.shape[1],
     }
 
 
@@ -45,5 +48,9 @@ def refilter(unfiltered: Array, segments: Array, sfreq: float, steps: Steps) -> 
     return {"courses": filtered(unfiltered, segments, sfreq, steps)}
 
 
-def recover(matrices: Sequence[Array], covariance: Array, with_plants: Array) -> dict[str, Any]:
-    return {"found": [planting.found(matrix, covariance, with_plants) for matrix in matrices]}
+def recover(
+    matrices: Sequence[Array], covariance: Array, with_plants: Array, maps: Array, basis: Array
+) -> dict[str, Any]:
+    """maps: those of the plants, and then of whatever else was added."""
+    truth = covariance, with_plants, maps[:, : with_plants.shape[1]], basis
+    return {"found": [planting.found(matrix, *truth) for matrix in matrices]}

@@ -9,16 +9,8 @@ from eegbench.comparison.standings import UNRANKED
 from eegbench.comparison.statistics import errors_apart, fewest_units
 from eegbench.core.tables import read_csv
 from eegbench.experiments.rank_ica.config import SPHERING, Pipeline
-from eegbench.experiments.rank_ica.ranking import (
-    CONTROL,
-    INCOMPLETE,
-    PAPERS_MEASURE,
-    TIED,
-    independence,
-    shortlist,
-)
+from eegbench.experiments.rank_ica.ranking import CONTROL, INCOMPLETE, PAPERS_MEASURE, TIED
 from eegbench.experiments.rank_ica.stored import (
-    HELD_OUT,
     PLANTED,
     POOLED,
     RECOVERY,
@@ -42,11 +34,9 @@ _IN_WORDS = {
     "minutes": "on the first {:g} min",
 }
 _PLANTED_RULE = (
-    f"Of the methods within {MARGIN} of the best planted score, the one with the highest held-out "
-    "MIR is recommended; where ranks differ, so that MIR does not compare, speed decides. In a "
-    "group, the RMS shortfall from each person's best score takes the score's place, and that "
-    "margin is divided by the root of the number of people. A method is behind if its mean trails "
-    f"by more than {MARGIN} and by more than chance allows among all pairs of methods."
+    "The method with the best planted score is recommended; in a group, the one with the least RMS "
+    "shortfall from each person's best score. A method is behind if its mean trails by more than "
+    f"{MARGIN} and by more than chance allows among all pairs of methods."
 )
 _PAPERS_RULE = (
     "Methods are in order of the 2007 paper's measure, the count of near-dipolar components. One "
@@ -82,35 +72,20 @@ def _advice(ranking: Ranking, rivals: pd.DataFrame) -> str:
     floor = ranking.board.loc[SPHERING, PLANTED]
     opening = f"On {ranking.subjects}, use" if ranking.origin == "simulated" else "Use"
     answer = f"{opening} {_pipeline(rivals.iloc[0])}."
-    listed = shortlist(rivals[scores > floor], ranking.people)
     leader, shortfall = scores.idxmax(), rivals[SHORTFALL]
-    if leader not in listed.index and shortfall[label] < shortfall[leader]:
+    if shortfall[label] < shortfall[leader]:
         return (
             f"{answer} It stays closer to each person's best method than {leader}, which "
             f"recovers the most planted sources on average (an RMS shortfall of "
             f"{shortfall[label]:.2f}, against {shortfall[leader]:.2f})."
         )
-    if len(listed) > 1:
-        others = listed.drop(label)
-        reduction = independence(listed)
-        rival = (reduction if reduction.notna().all() else scores)[others.index].idxmax()
-        if reduction[label] == reduction.max() and reduction.count() > 1:
-            data = "unseen data" if reduction.name == HELD_OUT else "the data"
-            why = f"leaves {data} the most independent"
-        elif reduction.notna().all():
-            why = f"converges, where {rival} stops at its cap"
-        elif (times := listed.loc[rival, "seconds"] / listed.loc[label, "seconds"]) >= 1.5:
-            why = f"is {times:.0f} times as fast" + f" as {rival}" * (len(others) > 1)
-        elif scores[label] == listed[PLANTED].max():
-            why = "scores highest"
-        else:
-            why = "is among the fastest"
+    others = scores.drop(label)
+    if close := list(others.index[others >= scores[label] - MARGIN]):
         return (
-            f"{answer} It recovers planted sources about as well as "
-            f"{in_prose(others.index, _MOST_NAMED)} ({scores[label]:.2f}, against {floor:.2f} for "
-            f"sphering), and {why}."
+            f"{answer} It recovers the most of the planted sources ({scores[label]:.2f}, against "
+            f"{floor:.2f} for sphering), with {in_prose(close, _MOST_NAMED)} close behind."
         )
-    against = [f"{score:.2f} for {it}" for it, score in scores.drop(label).nlargest(1).items()]
+    against = [f"{score:.2f} for {it}" for it, score in others.nlargest(1).items()]
     return (
         f"{answer} It recovers {scores[label]:.2f} of the planted sources, against "
         f"{in_prose([*against, f'{floor:.2f} for sphering'])}."

@@ -53,7 +53,7 @@ def map_correlations(first: Array, second: Array) -> Array:
 
 def recovery(true_maps: Array, maps: Array) -> Array:
     """Each true map's correlation with its own component; 0 if none is left for it."""
-    return _matched(map_correlations(true_maps, maps))
+    return matched(map_correlations(true_maps, maps))
 
 
 def explained(unmixing: Array, covariance: Array, with_sources: Array) -> Array:
@@ -61,7 +61,12 @@ def explained(unmixing: Array, covariance: Array, with_sources: Array) -> Array:
 
     with_sources: (n_channels, n_sources), the data's covariance with sources of unit variance.
     """
-    return _matched(np.abs(unit_variance(unmixing, covariance) @ with_sources).T) ** 2
+    return matched(course_correlations(unmixing, covariance, with_sources)) ** 2
+
+
+def course_correlations(unmixing: Array, covariance: Array, with_sources: Array) -> Array:
+    """|Correlation| of each source with each component: (n_sources, n_components)."""
+    return np.abs(unit_variance(unmixing, covariance) @ with_sources).T
 
 
 def map_likeness(maps: Array) -> float:
@@ -74,14 +79,15 @@ def seed_agreement(unmixings: Sequence[Array], covariance: Array) -> float:
     """The mean correlation of matched time courses, over all pairs of runs."""
     scaled = [unit_variance(unmixing, covariance) for unmixing in unmixings]
     pairs = combinations(scaled, 2)
-    return float(np.mean([_matched(np.abs(a @ covariance @ b.T)).mean() for a, b in pairs]))
+    return float(np.mean([matched(np.abs(a @ covariance @ b.T)).mean() for a, b in pairs]))
 
 
-def _matched(similarity: Array) -> Array:
+def matched(similarity: Array) -> Array:
+    """Each row's value in the one-to-one pairing with the highest sum; 0 if it has no column."""
     rows, columns = linear_sum_assignment(similarity, maximize=True)
-    matched = np.zeros(len(similarity))
-    matched[rows] = similarity[rows, columns]
-    return matched
+    values = np.zeros(len(similarity))
+    values[rows] = similarity[rows, columns]
+    return values
 
 
 def _standard(maps: Array) -> Array:

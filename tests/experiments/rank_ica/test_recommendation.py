@@ -1,28 +1,14 @@
 """The rule on made-up boards, and on data whose best method is known."""
 
 import mne
-import numpy as np
 import pandas as pd
 import pytest
 
-from eegbench.experiments.rank_ica.ranking import pick as picked
 from eegbench.experiments.rank_ica.ranking import shortfalls
-from eegbench.experiments.rank_ica.stored import HELD_OUT, MIR, PLANTED, SHORTFALL
+from eegbench.experiments.rank_ica.stored import PLANTED
 from tests.experiments.rank_ica.files import saved, subject_raw
 
 QUICK = {"repeats": 1, "methods": ["jade", "sobi"]}
-
-
-def board(**rows):
-    """Each row is (planted, held-out MIR, seconds)."""
-    frame = pd.DataFrame(rows, [PLANTED, HELD_OUT, "seconds"]).T
-    return frame.assign(**{MIR: frame[HELD_OUT]}, algorithm=frame.index, status="ok", iterations=9)
-
-
-def pick(rows, by_person=None):
-    planted = rows[[PLANTED]].T if by_person is None else pd.DataFrame(by_person)
-    rows = rows.assign(**{PLANTED: planted.mean(), SHORTFALL: shortfalls(planted)})
-    return picked(rows, pd.DataFrame({"person": range(len(planted)), "rank": 32, "sfreq": 128.0}))
 
 
 def recommended(results):
@@ -31,19 +17,18 @@ def recommended(results):
     return table["method"][0] if table["recommended"][0] else None
 
 
-def test_independence_decides_within_the_margin_only():
-    assert pick(board(a=(0.8, 100, 1), b=(0.76, 120, 9), c=(0.74, 500, 0.1))) == "b"
-
-
 def test_a_group_gets_no_method_that_fails_on_some_of_its_people():
-    rows = board(moments=(0, 600, 1), spectra=(0, 200, 1), both=(0, 400, 1))
     planted = {"moments": [0.82, 0.3] * 4, "spectra": [0.35, 0.72] * 4, "both": [0.58, 0.52] * 4}
-    assert pick(rows, planted) == "both"
+    assert pd.DataFrame(planted).mean().idxmax() == "moments"
+    assert shortfalls(pd.DataFrame(planted)).idxmin() == "both"
 
 
-def test_a_small_lead_decides_once_many_people_show_it():
-    rows = board(a=(0, 100, 1), b=(0, 120, 1))
-    assert [pick(rows, {"a": [0.8] * n, "b": [0.77] * n}) for n in (1, 16)] == ["b", "a"]
+def test_the_most_independent_components_are_not_preferred_to_the_truest(rank):
+    simulated = {"kind": "spikes", "subjects": 1, "channels": 24, "samples": 12_000}
+    results = rank(simulated=simulated, methods=["amica", "ica-auto"], repeats=1, rounds=2)
+    table = results.tables["leaderboard"].set_index("method")
+    assert table["held_out_mir_bits_per_second"].idxmax() == "amica"
+    assert recommended(results) == table["recovered"].idxmax() == "ica-auto"
 
 
 def test_the_record_holds_the_pooled_recommendation_of_each_kind(rank):
@@ -55,34 +40,6 @@ def test_the_record_holds_the_pooled_recommendation_of_each_kind(rank):
     caveats = " ".join(results.page.caveats)
     assert "No method suits everyone" in caveats
     assert "sobi on rhythms (0.00 maps) and jade on spikes (0.00 maps)" in caveats
-
-
-def test_a_negligible_gain_yields_to_convergence_and_never_to_time():
-    rows = board(slow=(0.8, 102, 9), quick=(0.78, 100, 1))
-    assert pick(rows) == "slow"
-    assert pick(rows.assign(status=["not-converged", "ok"])) == "quick"
-
-
-def test_speed_decides_where_independence_does_not_compare():
-    assert (
-        pick(board(full=(0.8, 100, 3), reduced=(0.77, np.nan, 1), poor=(0.5, 90, 0.1))) == "reduced"
-    )
-
-
-def test_independence_still_decides_among_those_that_have_it():
-    assert pick(board(a=(0.8, 100, 1), b=(0.79, 150, 1), reduced=(0.78, np.nan, 1))) == "b"
-
-
-def test_a_capped_fit_yields_to_its_finished_self_and_to_no_other():
-    rows = board(capped=(0.8, 120, 1), whole=(0.78, 100, 9)).assign(status=["not-converged", "ok"])
-    assert pick(rows) == "capped"
-    assert pick(rows.assign(algorithm="infomax")) == "whole"
-    assert (
-        pick(rows.assign(algorithm="infomax", status="not-converged", iterations=[2, 99]))
-        == "whole"
-    )
-    assert pick(rows.assign(algorithm="infomax", planted=[0.8, 0.7])) == "capped"
-    assert pick(rows.assign(algorithm="infomax", highpass=[1.0, 2.0])) == "capped"
 
 
 @pytest.mark.parametrize(("kind", "best"), [("rhythms", "sobi"), ("spikes", "jade")])
@@ -155,6 +112,24 @@ def test_screening_keeps_the_verdict_and_says_what_it_left_out(rank, tmp_path, m
 
     assert run(few[::-1])[1]["message"].isna().all()
     assert run(export=True)[1]["components"].notna().all()
+
+
+def test_of_a_long_recording_a_method_that_trails_sees_only_the_excerpt(
+    rank, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("eegbench.experiments.rank_ica.config.DEFAULT_METHODS", ("sobi", "amuse"))
+    monkeypatch.setattr("eegbench.experiments.rank_ica.judging._PLANTED_SAMPLES", 1)
+    raw = subject_raw(n_channels=16, n_times=14_000, kind="rhythms")
+    results = rank(saved(raw, tmp_path / "data" / "a_raw.fif"), methods=["sobi", "amuse"])
+    scores = results.tables["scores"].set_index("method")
+    assert (
+        scores.loc["sobi", PLANTED] > scores.loc["amuse", PLANTED] > scores.loc["sphering", PLANTED]
+    )
+    assert scores["components"].isna().to_dict() == {
+        "sobi": False,
+        "amuse": True,
+        "sphering": False,
+    }
 
 
 def test_a_long_wait_is_announced_once(rank, tmp_path, monkeypatch, caplog):
