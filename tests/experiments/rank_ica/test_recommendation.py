@@ -45,7 +45,7 @@ def test_the_record_holds_the_pooled_recommendation_of_each_kind(rank):
 @pytest.mark.parametrize(("kind", "best"), [("rhythms", "sobi"), ("spikes", "jade")])
 def test_the_verdict_changes_with_the_truth(rank, kind, best):
     results = rank(
-        simulated={"kind": kind, "subjects": 1, "channels": 16, "samples": 8000}, **QUICK
+        simulated={"kind": kind, "subjects": 1, "channels": 24, "samples": 8000}, **QUICK
     )
     assert recommended(results) == best
     assert results.headline.startswith(f"On 1 simulated subject, use {best}. It recovers")
