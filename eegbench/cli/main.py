@@ -166,7 +166,7 @@ def rank_ica(**flags: Any) -> None:
 @main.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 def report(folder: Path) -> None:
-    """Draw a run's report, figures and tables again, from its folder alone."""
+    """Draw a run's report again, from its folder alone."""
     from eegbench.api.reporting import redraw
     from eegbench.cli.terminal import show_results
 
