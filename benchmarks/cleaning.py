@@ -83,7 +83,7 @@ def ours(path: Path) -> Array:
     fit = decompositions["infomax"].function(recording, np.random.default_rng(0))
     labels = label_components(prepared, unmixing := fit.matrix @ prepared.basis)
     removed = {number: labels["label"][number] for number in choose(labels, _REMOVED)[0]}
-    clean(original := as_it_came(file, settings), prepared, unmixing, removed, True)
+    clean(original := as_it_came(file, settings, loaded), prepared, unmixing, removed, True)
     with TemporaryDirectory() as folder:
         write_cleaned(original, prepared, Path(folder), "a", "")
     return original.volts

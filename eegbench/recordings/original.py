@@ -1,6 +1,6 @@
 """A recording as it came, for exports that must lose nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,6 @@ from eegbench.core.records import Array
 from eegbench.electrodes.caps import MNE_HEAD_M
 from eegbench.recordings.formats.reading import parsing, read_contents
 from eegbench.recordings.formats.triggers import codes_of, is_trigger
-from eegbench.recordings.load import load
 from eegbench.recordings.records import Contents, Loaded, Marker, NoteLog, RecordingFile, about
 from eegbench.recordings.repairs.channels import Channels, sort_channels
 from eegbench.recordings.repairs.positions import place_channels
@@ -28,12 +27,14 @@ class Original:
 
     volts: (n_channels, n_times). EEG and eye channels are in true volts.
     info: MNE's. The channels that `load` leaves out are in its `bads`.
+    directions: by name, the unit vector of each scalp channel that has a position, good or bad.
     markers: events, trigger codes, boundaries and bad spans; of epochs, their conditions.
     fif: a FIF file as MNE opened it.
     """
 
     volts: Array
     info: Any
+    directions: Mapping[str, Array]
     markers: Sequence[Marker]
     loaded: Loaded
     fif: Any
@@ -63,16 +64,34 @@ class Original:
         return raw.set_annotations(_annotations(self.markers, self.info))
 
 
-def as_it_came(file: RecordingFile, settings: Loading) -> Original:
-    loaded, log = load(file, settings), NoteLog(file.name)
+def as_it_came(file: RecordingFile, settings: Loading, loaded: Loaded) -> Original:
+    """Read a file again. `loaded` is what `load` made of it, and need not hold the samples."""
+    log = NoteLog(file.name)
     with about(file.path.name), parsing(file.path):
         contents = read_contents(file.path, settings, log)
         channels = sort_channels(contents, settings, log)
-        info, fif = _info(contents, channels, loaded, settings), contents.mne_object
+        # Bad channels get a position too, so that they can be interpolated.
+        rows = np.flatnonzero(channels.is_scalp | channels.is_eye)
+        cap, _ = place_channels(contents.layout, channels, rows, settings.montage, log)
+        in_file = dict(zip(channels.names, contents.layout.names, strict=True))
+        places = (
+            dict(zip(map(in_file.__getitem__, cap.names), cap.directions, strict=True))
+            if cap
+            else {}
+        )
+        info, fif = _info(contents, channels, loaded), contents.mne_object
+        if places and (settings.montage or not info["dig"]):
+            info.set_montage(montage_of(places), on_missing="ignore")
         markers = contents.markers
         if loaded.epoch_length:
             markers = [_with_trial(it, loaded, fif) for it in loaded.markers if is_event(it)]
-        return Original(_volts(contents, channels, loaded), info, markers, loaded, fif)
+        return Original(_volts(contents, channels, loaded), info, places, markers, loaded, fif)
+
+
+def montage_of(directions: Mapping[str, Array]) -> Any:
+    """MNE's montage of electrodes on a standard sphere."""
+    places = {name: MNE_HEAD_M * direction for name, direction in directions.items()}
+    return mne.channels.make_dig_montage(places, coord_frame="head")
 
 
 def marked_name(marker: Marker) -> str:
@@ -91,7 +110,7 @@ def _with_trial(condition: Marker, loaded: Loaded, fif: Any) -> Marker:
     return replace(condition, fields=tuple(fields.items()))
 
 
-def _info(contents: Contents, channels: Channels, loaded: Loaded, settings: Loading) -> Any:
+def _info(contents: Contents, channels: Channels, loaded: Loaded) -> Any:
     names, used = contents.layout.names, channels.is_scalp | channels.is_eye
     if contents.mne_object is not None:  # It has projectors, and the coils of any MEG.
         info = contents.mne_object.info.copy().anonymize().set_meas_date(None)
@@ -108,16 +127,7 @@ def _info(contents: Contents, channels: Channels, loaded: Loaded, settings: Load
         others = [kind if kind in _KEPT_TYPES else "misc" for kind in contents.types]
         types = np.select(list(kinds.values()), list(kinds), others)
         info = mne.create_info(list(names), contents.sfreq, types.tolist())
-    # Bad channels get a position too, so that they can be interpolated.
-    rows = np.flatnonzero(used)
-    cap, _ = place_channels(contents.layout, channels, rows, settings.montage, NoteLog(""))
-    if cap and (settings.montage or not info["dig"]):
-        in_file = dict(zip(channels.names, names, strict=True))
-        places = dict(zip(map(in_file.get, cap.names), MNE_HEAD_M * cap.directions, strict=True))
-        info.set_montage(
-            mne.channels.make_dig_montage(places, coord_frame="head"), on_missing="ignore"
-        )
-    left_out = {names[row] for row in rows} - set(loaded.file_channels)
+    left_out = set(np.array(names)[used]) - set(loaded.file_channels)
     info["bads"] = [name for name in names if name in left_out | contents.marked_bad]
     return info
 

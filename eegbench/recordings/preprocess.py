@@ -1,7 +1,6 @@
 """From a loaded recording to the data that decompositions receive. It reads no file."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -36,11 +35,6 @@ def preprocess(recording: Loaded, steps: Steps) -> Prepared:
     """
     with about(recording.file_name or recording.name):
         return _preprocess(recording, steps, NoteLog(recording.name, list(recording.notes)))
-
-
-def preprocess_cell(recording: Loaded, steps: Steps) -> dict[str, Any]:
-    """`preprocess` for the cache and the workers. `Prepared.from_values` reads the result."""
-    return preprocess(recording, steps).to_values()
 
 
 def _preprocess(recording: Loaded, steps: Steps, log: NoteLog) -> Prepared:
@@ -190,5 +184,6 @@ def check_against_signals(cap: Cap, covariance: Array, log: NoteLog) -> None:
     if np.corrcoef(alike, near)[0, 1] < _LEAST_SMOOTHNESS:
         log.warning(
             "Neighbouring electrodes carry no more similar signals than distant ones, so the "
-            "positions may not belong to these channels. Check the montage and the channels' order."
+            "positions may not belong to these channels. Check the montage and the channels' "
+            "order, unless strong mains hum is the cause."
         )

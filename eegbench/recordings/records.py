@@ -1,11 +1,10 @@
 """A recording at each stage: found, read, loaded, and prepared or cut into trials."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +19,7 @@ Form = Literal["continuous", "epoched", "averaged"]
 class RecordingFile:
     """A recording's file, and a name that is safe as a file name and as an HDF5 group.
 
-    person: the same for all recordings of one person. Left out, it is `name`.
+    person: the same for all recordings of one person.
     origin: the same for all the stages and formats of one recording: its first folder and stem.
     """
 
@@ -28,9 +27,6 @@ class RecordingFile:
     path: Path
     person: str = ""
     origin: Path = Path()
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "person", self.person or self.name)
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,6 @@ class Marker:
     bad: bool = False
     other_reading: str = ""
     fields: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "channels", tuple(self.channels))
-        object.__setattr__(self, "fields", tuple(map(tuple, self.fields)))
 
 
 @dataclass(eq=False)
@@ -93,10 +85,6 @@ class Contents:
     projections: Array | None = None
     mne_object: Any = None
     passband: tuple[float, float] = (0.0, np.inf)
-
-
-def _as_json(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else [*vars(value).values()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -161,10 +149,6 @@ class Loaded(RecordingInfo):
     heart: Array = field(default_factory=lambda: np.empty((0, 0)))
     passband: tuple[float, float] = (0.0, np.inf)
 
-    def __post_init__(self) -> None:
-        if not len(self.heart):
-            object.__setattr__(self, "heart", self.data[:0])
-
 
 @dataclass(frozen=True, eq=False)
 class Prepared(RecordingInfo):
@@ -212,26 +196,6 @@ class Prepared(RecordingInfo):
         unmixing = unmixing @ self.referencing
         shared = unmixing @ self.recorded_covariance
         return unmixing, np.linalg.solve(shared @ unmixing.T, shared).T
-
-    def to_values(self) -> dict[str, Any]:
-        """The record as a flat dict of arrays and text, which the cache can store."""
-        values = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
-        rest = {name: it for name, it in vars(self).items() if name not in values}
-        if cap := rest["cap"]:
-            rest["cap"] = cap.names
-            values |= {"positions_mm": cap.positions_mm, "directions": cap.directions}
-        return values | {"rest": json.dumps(rest, default=_as_json)}
-
-    @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> Self:
-        arrays = dict(values)
-        rest = json.loads(arrays.pop("rest"))
-        if names := rest["cap"]:
-            rest["cap"] = Cap(tuple(names), arrays.pop("positions_mm"), arrays.pop("directions"))
-        for name in rest.keys() & {"notes", "events", "inner_events"}:
-            rest[name] = [(Note if name == "notes" else Marker)(*entry) for entry in rest[name]]
-        rest = {name: tuple(it) if isinstance(it, list) else it for name, it in rest.items()}
-        return cls(**arrays, **rest)
 
 
 @dataclass(frozen=True, eq=False)

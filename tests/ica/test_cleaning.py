@@ -14,6 +14,7 @@ from eegbench.ica.cleaning import find_ica, read_removal
 from eegbench.ica.exchange import cleaned as files
 from eegbench.ica.exchange.export import export_ica
 from eegbench.recordings.finding import find_recordings
+from eegbench.recordings.load import load
 from eegbench.recordings.original import as_it_came
 from eegbench.recordings.settings import Preparation
 from tests.recordings.lab import FORMATS, NAMES, as_raw, eeg, loaded, prepared, save
@@ -31,7 +32,7 @@ EVENTS += [(15.0, 0.0, "boundary"), (20.25, 0.0, "go")]
 def write_cleaned(file, settings, found, unmixing, removed, folder, stem):
     """Components of the kind `other` go whole, as in MNE, but for their offset."""
     with mne.use_log_level("error"):
-        original = as_it_came(file, settings)
+        original = as_it_came(file, settings, load(file, settings))
         done = cleaning.clean(original, found, unmixing, dict.fromkeys(removed, "other"), False)
         return [*files.write_cleaned(original, found, folder, stem, ""), done.gaps]
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from eegbench.recordings.epochs import cut_conditions
-from eegbench.recordings.preprocess import preprocess, preprocess_cell
-from eegbench.recordings.records import Prepared
+from eegbench.recordings.preprocess import preprocess
 from eegbench.recordings.settings import Steps
 from tests.recordings.lab import NAMES, as_raw, eeg, loaded, save
 
@@ -31,10 +30,7 @@ def test_a_changed_later_part_of_a_split_file_is_read(tmp_path):
 def test_later_steps_only_read_the_recording(tmp_path):
     recording = loaded(save(tmp_path / "a.fif", eeg(), notes=[(5, 0, "go"), (9, 1, "BAD")]))
     recording.data.flags.writeable = False
-    direct = preprocess(recording, Steps())
-    stored = Prepared.from_values(preprocess_cell(recording, Steps()))
-    assert (stored.notes, stored.cap.names) == (direct.notes, direct.cap.names)
-    np.testing.assert_array_equal(stored.data, direct.data)
+    assert preprocess(recording, Steps()).data.shape == (19, 2900)
     assert len(cut_conditions(recording, Steps(), {"": "go"}, (0, 0.5), None)[""].data) == 1
 
 

@@ -74,7 +74,7 @@ def _clean(
     kinds, method = context.config.remove, row["method"]
     labels = values.get("label", np.array([""]))
     removed, doubtful = choose(values, kinds) if any(labels) else ([], [])
-    original = as_it_came(file, context.config)
+    original = as_it_came(file, context.config, context.dataset.loaded[file])
     heart = next((number for number, it in enumerate(labels) if it == "heart"), None)
     by_number = {number: labels[number] for number in removed}
     done = clean(original, prepared, values["unmixing"], by_number, "line" in kinds, heart)

@@ -32,8 +32,7 @@ def run(config: RankConfig, run: Run, folder: Path) -> Provenance:
     sources, measures = sources_of(config, methods), criteria()
     provenance = Provenance(methods=facts)
     labels = [*(chosen.label for chosen in methods), *config.unmixing]
-    listed = SPHERING in [choice.label or choice.name for choice in config.methods]
-    exported = [label for label in labels if listed or label != SPHERING]
+    exported = [label for label in labels if config.lists_sphering or label != SPHERING]
     writer = Writer(folder, {name: it.person for name, it in sources.items()}, labels, measures)
 
     names = list(sources)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eegbench.core.records import Array, Note
-from eegbench.electrodes.caps import unit_vectors
+from eegbench.core.records import Note
 from eegbench.electrodes.names import listed
 from eegbench.ica.exchange.eeglab import EeglabDataset, locking_event, write_dataset
 from eegbench.ica.exchange.export import free_paths
@@ -52,7 +51,7 @@ def write_cleaned(
     dataset = EeglabDataset(
         info.ch_names,
         types,
-        _directions(info, prepared, rows),
+        original.directions,
         data,
         loaded.sfreq,
         _epoch_events(original) if length else events,
@@ -78,17 +77,3 @@ def _epoch_events(original: Original) -> list[Marker]:
     events += [it for it in loaded.inner_events if (it.name, round(it.start)) not in locking]
     kept = [it for it in events if it.start // length in shifts]
     return [replace(it, start=it.start - shifts[it.start // length]) for it in kept]
-
-
-def _directions(info: Any, prepared: Prepared, rows: list[int]) -> Array:
-    """The cap's, and in its frame those of other placed channels, which EEGLAB can interpolate."""
-    places = np.array([[*channel["loc"][:3], 1.0] for channel in info["chs"]])
-    known = np.isfinite(places).all(axis=1) & places[:, :3].any(axis=1)
-    directions = np.full((len(places), 3), np.nan)
-    if prepared.cap:
-        cap = np.array(rows)[prepared.placed]
-        if known[cap].all():
-            affine = np.linalg.lstsq(places[cap], prepared.cap.directions)[0]
-            directions[known] = unit_vectors(places[known] @ affine)
-        directions[cap] = prepared.cap.directions
-    return directions

@@ -1,7 +1,7 @@
 """Write an EEGLAB dataset. MNE's exporter stores no ICA, and its boundaries do not survive."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ _UNUSED_TEXTS = ("filepath", "subject", "group", "condition", "session", "histor
 class EeglabDataset:
     """Samples, with their channels and events.
 
-    directions: (n_channels, 3) unit vectors, NaN for a channel without a position.
+    directions: by name, the unit vector of each channel that has a position.
     data: (n_channels, n_times), in µV. Epochs follow one another.
     events: at the samples where they happened. Each epoch has at least one.
     epoch_length, first_time_s: of an epoch; 0 in continuous data.
@@ -38,7 +38,7 @@ class EeglabDataset:
 
     channels: Sequence[str]
     types: Sequence[str]
-    directions: Array
+    directions: Mapping[str, Array]
     data: Array
     sfreq: float
     events: Sequence[Marker]
@@ -163,8 +163,8 @@ def _epochs(
 
 def _channel_locations(dataset: EeglabDataset) -> list[dict[str, Any]]:
     locations = []
-    channels = zip(dataset.channels, dataset.types, dataset.directions, strict=True)
-    for name, kind, (right, front, up) in channels:
+    for name, kind in zip(dataset.channels, dataset.types, strict=True):
+        right, front, up = dataset.directions.get(name, np.full(3, np.nan))
         azimuth, elevation = np.degrees([np.arctan2(-right, front), np.arcsin(up.clip(-1, 1))])
         place = {
             "X": _HEAD_MM * front,

@@ -14,9 +14,9 @@ import numpy as np
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
-from eegbench.electrodes.caps import MNE_HEAD_M
 from eegbench.electrodes.names import listed
 from eegbench.ica.exchange.eeglab import EeglabDataset, locking_event, write_dataset
+from eegbench.recordings.original import montage_of
 from eegbench.recordings.records import Marker, Prepared
 
 
@@ -75,24 +75,19 @@ def fif_name(channel: str) -> str:
     return channel.replace(":", "-").encode("ascii", "backslashreplace").decode()
 
 
-def channel_directions(prepared: Prepared) -> Array:
-    """(n_channels, 3), NaN for those that are not on the cap."""
-    directions = np.full((len(prepared.channels), 3), np.nan)
-    if prepared.cap:
-        directions[prepared.placed] = prepared.cap.directions
-    return directions
+def _directions(prepared: Prepared, names: Sequence[str]) -> dict[str, Array]:
+    placed = [names[row] for row in prepared.placed]
+    return dict(zip(placed, prepared.cap.directions, strict=True)) if prepared.cap else {}
 
 
 def _mne_ica(prepared: Prepared, unmixing: Array, rows: Array) -> Any:
     names = [fif_name(name) for name in prepared.file_channels]
-    directions = channel_directions(prepared)
-    placed = np.isfinite(directions[:, 0])
+    directions = _directions(prepared, names)
     # MNE draws no scalp map if an EEG channel lacks a position.
-    types = np.where(prepared.is_eye, "eog", np.where(placed | ~placed.any(), "eeg", "misc"))
-    info = mne.create_info(names, prepared.sfreq, types.tolist())
-    if prepared.cap:
-        positions = {names[row]: MNE_HEAD_M * directions[row] for row in prepared.placed}
-        info.set_montage(mne.channels.make_dig_montage(positions, coord_frame="head"))
+    types = ["eeg" if name in directions or not directions else "misc" for name in names]
+    info = mne.create_info(names, prepared.sfreq, np.where(prepared.is_eye, "eog", types).tolist())
+    if directions:
+        info.set_montage(montage_of(directions))
 
     # With axes for the whole of channel space, MNE leaves alone what the components do not span.
     axes = np.linalg.svd(unmixing)[2]
@@ -125,7 +120,7 @@ def _dataset(prepared: Prepared) -> EeglabDataset:
     return EeglabDataset(
         prepared.file_channels,
         np.where(prepared.is_eye, "eog", "eeg").tolist(),
-        channel_directions(prepared),
+        _directions(prepared, prepared.file_channels),
         prepared.data,
         prepared.sfreq,
         events,
