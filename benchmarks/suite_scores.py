@@ -23,7 +23,7 @@ from eegbench.experiments.localise.conclusions import read_table, score_columns
 from eegbench.experiments.provenance import read_methods
 from eegbench.experiments.suite.config import read_suite
 from eegbench.inverse.methods.signals import signal_of
-from eegbench.inverse.posterior.model import components_and_errors
+from eegbench.inverse.posterior.errors import columns_and_errors
 
 SUITE = read_suite("standard")
 # At their defaults these took over 0.5 s a case, on cases of another seed, so they are not tuned.
@@ -44,8 +44,8 @@ def floor(problem: Problem, rng: np.random.Generator) -> Estimate:
     """
     if problem.n_orient == 1 or (signal := signal_of(problem)) is None:
         raise Skipped("It is for one source in a volume.")
-    columns, errors = components_and_errors(signal)
-    whitener = np.linalg.inv(np.linalg.cholesky(errors))
+    columns, errors = columns_and_errors(signal, problem.gain @ problem.gain.T)
+    whitener = np.linalg.inv(np.linalg.cholesky(errors[0]))
     pattern, squares = whitener @ columns[:, 0], cdist(*[problem.positions_mm] * 2, "sqeuclidean")
     shapes = np.exp(-squares / (2 * _SIGMAS_MM[:, None, None] ** 2))
     gain = (whitener @ problem.gain).reshape(len(pattern), -1, 3)

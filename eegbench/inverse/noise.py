@@ -89,8 +89,7 @@ def noise_from_average(
     response: (sensor,). gain: (sensor, source).
     contrast: the weight of each sample of the epoch in the response; the weights sum to zero.
     """
-    brain = gain @ gain.T
-    model = shrunk(brain, max(_likeliest_shrinkage(brain, baseline @ baseline.T), _LEAST_WHITE))
+    model = _background_model(gain @ gain.T, baseline @ baseline.T)
     weights = whitener(model)
     whitened = weights @ baseline
     power, variance = np.mean((weights @ response) ** 2), _contrast_variance(whitened, contrast)
@@ -133,6 +132,26 @@ def baseline_pattern(baseline: Array) -> tuple[Array, float]:
     independent = n_times * (1 - correlation**2) / (1 + correlation**2)
     shrinkage = float(max(n_sensors / (n_sensors + independent), _SHRINKAGES[0]))
     return shrunk(baseline @ baseline.T, shrinkage), shrinkage
+
+
+def background_pattern(samples: Array, brain: Array) -> Array:
+    """The covariance of independent `samples` (sensor, n), drawn toward a model of the background.
+
+    The weight is Chen et al.'s (2010) oracle approximation, where the model is white.
+    brain: (sensor, sensor), the gain times its transpose.
+    """
+    (size, count), covariance = samples.shape, samples @ samples.T / samples.shape[1]
+    model = _background_model(brain, covariance)
+    ratio = np.linalg.solve(model, covariance)
+    total, squares = np.trace(ratio), np.sum(ratio * ratio.T)
+    spread = (count + 1) * (squares - total**2 / size)
+    shrinkage = (squares + total**2) / max(spread, squares + total**2)
+    return (1 - shrinkage) * covariance + shrinkage * total / size * model
+
+
+def _background_model(brain: Array, covariance: Array) -> Array:
+    """Independent activity at every source, and as much white noise as `covariance` shows."""
+    return shrunk(brain, max(_likeliest_shrinkage(brain, covariance), _LEAST_WHITE))
 
 
 def _contrast_dimensions(baseline: Array, contrast: Array) -> float:

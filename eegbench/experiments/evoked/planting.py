@@ -9,11 +9,13 @@ from eegbench.core.records import Problem
 from eegbench.electrodes.caps import Cap
 from eegbench.heads.head import Head, gain_matrix
 from eegbench.inverse.methods.signals import signal_of
-from eegbench.inverse.posterior.model import DRAWS, MOST_DIPOLES, sample_posterior
+from eegbench.inverse.posterior.density import WIDTH
+from eegbench.inverse.posterior.model import MOST_DIPOLES, sample_posterior
 from eegbench.simulation.wrong_heads import wrong_lead_field
 
 # How wrong a head may be: our own choice. Each of the errors is scaled by 0.5 to 1.5.
 _SKULL_FACTORS = (0.5, 4.0)
+_DRAWS = 1000
 _ERRORS = {"electrode_shift_mm": 5.0, "gain_error": 0.05}
 
 
@@ -28,12 +30,12 @@ def plant(
     """
     rng, signal = np.random.default_rng(seed), signal_of(problem)
     assert signal is not None
-    posterior = sample_posterior(signal, MOST_DIPOLES, DRAWS, rng)
-    chosen = np.linspace(0, DRAWS - 1, n_cases).astype(int)
-    points = posterior.points[chosen]
-    as_points = replace(posterior, widths=0 * posterior.widths)
-    moments = as_points.filters(points, chosen) @ posterior.to_directions @ problem.data
-    courses = posterior.units[0] * moments.reshape(n_cases, -1, problem.data.shape[1])
+    posterior = sample_posterior(signal, MOST_DIPOLES, _DRAWS, rng)
+    chosen = posterior.among(np.linspace(0, len(posterior.dipoles) - 1, n_cases).astype(int))
+    points, as_points = chosen.points, chosen.dipoles.copy()
+    as_points[..., WIDTH] = 0
+    moments = replace(chosen, dipoles=as_points).filters() @ problem.data
+    courses = moments.reshape(n_cases, -1, problem.data.shape[1])
 
     # By name, so that the file's order of channels changes no draw.
     order = np.argsort(head.cap.names)

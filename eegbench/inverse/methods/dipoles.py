@@ -18,7 +18,7 @@ from eegbench.inverse.methods.blocks import (
 )
 from eegbench.inverse.methods.signals import signal_of
 from eegbench.inverse.posterior.model import DRAWS, MOST_DIPOLES, sample_posterior
-from eegbench.inverse.posterior.places import estimate_of
+from eegbench.inverse.posterior.places import estimate_of, with_enough_draws
 
 Count = Annotated[int, Field(ge=1, le=10)]
 Draws = Annotated[int, Field(ge=100, le=100_000)]
@@ -105,28 +105,28 @@ def dipole_scan(problem: Problem, rng: Generator, *, n_dipoles: Count = 1) -> Es
     return _dipoles_at(sorted(set(fits.settled(points))), problem)
 
 
-@inverse_method(
-    "dipole-auto",
-    citation=f"Our own method, after {_SORRENTINO}",
-    temporal=True,
-    tuning={"most_dipoles": (1, 2, 3, 5)},
-)
+@inverse_method("dipole-auto", citation=f"Our own method, after {_SORRENTINO}", temporal=True)
 def dipole_auto(
-    problem: Problem, rng: Generator, *, most_dipoles: Count = MOST_DIPOLES, draws: Draws = DRAWS
+    problem: Problem,
+    rng: Generator,
+    *,
+    most_dipoles: Count = MOST_DIPOLES,
+    draws: Draws | None = None,
 ) -> Estimate:
-    """The sources that a posterior over their number, places and extent expects.
+    """Our own: the sources that a posterior over their number, places and extent expects.
 
-    Its model has dipoles, patches and mirrored pairs, diffuse activity and the head's error.
+    Its model has dipoles, patches and mirrored pairs, diffuse activity, the skull and other errors.
     """
     signal = signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
-    return estimate_of(sample_posterior(signal, most_dipoles, draws, rng), problem)
+    posterior = sample_posterior(signal, most_dipoles, draws or DRAWS, rng)
+    return estimate_of(posterior if draws else with_enough_draws(posterior, rng), signal, rng)
 
 
 @inverse_method("random", control=True)
 def random_guess(problem: Problem, rng: Generator) -> Estimate:
-    """The floor: one dipole at a point drawn at random, with its moment fitted to the data."""
+    """Chance: one dipole at a point drawn at random, with its moment fitted to the data."""
     return _dipoles_at([int(rng.integers(len(problem.positions_mm)))], problem)
 
 

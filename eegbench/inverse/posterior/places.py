@@ -1,9 +1,14 @@
-"""From draws of the posterior to a list of places, and to currents there."""
+"""From draws of the posterior to a list of places."""
 
 import numpy as np
+from numpy.random import Generator
 from scipy.spatial.distance import cdist
 
-from eegbench.core.records import Array, Estimate, Place, Problem
+from eegbench.core.records import Array, Estimate, Place
+from eegbench.inverse.methods.signals import Signal
+from eegbench.inverse.posterior.currents import median_currents
+from eegbench.inverse.posterior.density import TWIN
+from eegbench.inverse.posterior.errors import MOST_COMPONENTS
 from eegbench.inverse.posterior.model import Posterior
 
 SAME_PLACE_MM = 20.0
@@ -17,25 +22,42 @@ _LIKELY = 0.5
 # Dipoles within a mode's 90% radius are one source with it; the radius counts between these limits.
 _REACH_MM = (SAME_PLACE_MM, 35.0)
 _SOFTENING_MM, _MEDIAN_STEPS = 10.0, 25
-_OFTEN = 0.1
-_SUMMARY_DRAWS = 100
+# Up to this radius one run of the sampler is enough.
+_STEADY_MM, _MOST_RUNS = 27.0, 4
+_SUMMARY_DRAWS, _LEAST_THINNING = 100, 8
 
 
-def estimate_of(posterior: Posterior, problem: Problem) -> Estimate:
+def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimate:
     """A source at the centre of each mode, the clearest first, and a pair's left side first."""
-    centres, members = _modes(posterior.positions_mm)
-    points = [_likely_point(posterior, *mode) for mode in zip(centres, members, strict=True)]
-    sources, heights = _currents(posterior, np.array(points), problem)
-    twins = (members & posterior.twins)[..., 1:]
+    centres, members = _modes(positions := posterior.positions_mm)
+    every = max(len(posterior.dipoles) // # Up to this radius one run of the sampler is enough.
+_STEADY_MM, _MOST_RUNS = 27.0, 4
+_SUMMARY_DRAWS, _LEAST_THINNING)
+    some = posterior.among(slice(None, None, every))
+    filters = some.filters()
+    currents = filters @ signal.maps[:, :MOST_COMPONENTS]
+    sizes = np.linalg.norm(currents, axis=(2, 3))
+    sources = median_currents(some, filters, sizes, rng)
+    fields = np.einsum("mdi,disk->mdsk", members[:, ::every], some.whitened_fields() @ currents)
+    heights = np.linalg.norm(fields, axis=(2, 3)).mean(axis=1)
+    twins = (members & (posterior.dipoles[..., TWIN] > 0))[..., 1:]
     together = np.einsum("adi,bdi->ab", members[..., :-1], twins, dtype=float) / twins.shape[1]
     paired = together + together.T - 2 * np.diag(together.diagonal()) > _LIKELY
-    places = [place_among(posterior.positions_mm, centre) for centre in centres]
+    places = [place_among(positions, centre) for centre in centres]
     clarity = heights * [place.stability for place in places]
     leads = np.maximum(clarity, (paired * clarity).max(axis=1))
     pairs = sorted(set(leads[paired.any(axis=1)]), reverse=True)
     for mode in np.flatnonzero(paired.any(axis=1)):
         places[mode] = places[mode]._replace(pair=pairs.index(leads[mode]) + 1)
     return Estimate(sources, places=tuple(places[i] for i in np.lexsort((centres[:, 0], -leads))))
+
+
+def with_enough_draws(posterior: Posterior, rng: Generator) -> Posterior:
+    """The seed moves a place by its radius over the root of the draws, so a vague one needs more."""
+    some = posterior.positions_mm[::_LEAST_THINNING]
+    radius = min(place_among(some, centre).radius_mm for centre in _modes(some)[0])
+    more = round(min((radius / _STEADY_MM) ** 2, _MOST_RUNS)) - 1
+    return posterior.with_more(more * len(posterior.dipoles), rng) if more > 0 else posterior
 
 
 def place_among(draws_mm: Array, position_mm: Array) -> Place:
@@ -45,18 +67,6 @@ def place_among(draws_mm: Array, position_mm: Array) -> Place:
     return Place(position_mm, float(radius), float(np.mean(misses <= SAME_PLACE_MM)))
 
 
-def _currents(posterior: Posterior, points: Array, problem: Problem) -> tuple[Array, Array]:
-    """The mean currents of sources about these points, and how far each one's field stands out."""
-    some = np.linspace(0, len(posterior.points) - 1, _SUMMARY_DRAWS).astype(int)
-    filters = posterior.filters(np.tile(points, (len(some), 1)), some) / len(some)
-    shares = posterior.widths[some] == np.arange(len(posterior.units))[:, None]
-    moments = np.tensordot(shares, filters, 1) @ posterior.to_directions @ problem.data
-    fields = np.sum(posterior.target.fields[:, points].mT @ moments, axis=0)
-    patches = np.add.outer(np.arange(len(shares)) * len(problem.positions_mm), points).ravel()
-    shapes = posterior.patches.currents(patches, np.diag(posterior.units.repeat(len(points))))
-    sources = shapes @ moments.reshape(len(patches), -1)
-    weights = posterior.target.weights[posterior.levels].mean(axis=0)[:, None]
-    return sources.reshape(-1, problem.data.shape[1]), np.linalg.norm(weights * fields, axis=(1, 2))
 
 
 def _modes(positions: Array) -> tuple[Array, Array]:
@@ -70,12 +80,9 @@ def _modes(positions: Array) -> tuple[Array, Array]:
         draws = np.flatnonzero(left.any(axis=1))
         free = np.where(left[..., None], positions, np.inf)[draws]
         some = positions[left][:: max(left.sum() // (2 * _SUMMARY_DRAWS), 1)]
-        centre = some[
-            np.exp(-cdist(some, some, "sqeuclidean") / SAME_PLACE_MM**2)
-            .sum(axis=1)
-            .round(6)
-            .argmax()
-        ]
+        few = free[:: max(len(free) // (4 * _SUMMARY_DRAWS), 1)]
+        squares = cdist(some, few.reshape(-1, 3), "sqeuclidean").reshape(len(some), len(few), -1)
+        centre = some[np.sqrt(squares.min(axis=2) + _SOFTENING_MM**2).sum(axis=1).round(6).argmin()]
         for _ in range(_MEDIAN_STEPS):
             squares = np.sum((free - centre) ** 2, axis=2)
             nearest, least = squares.argmin(axis=1), squares.min(axis=1)
@@ -91,8 +98,3 @@ def _modes(positions: Array) -> tuple[Array, Array]:
     return np.array(centres), np.array(members)
 
 
-def _likely_point(posterior: Posterior, centre: Array, own: Array) -> int:
-    """The point nearest a centre among those often drawn: on a cortex, the next may face away."""
-    points, first, counts = np.unique(posterior.points[own], return_index=True, return_counts=True)
-    apart = np.linalg.norm(posterior.positions_mm[own][first] - centre, axis=1).round(6)
-    return int(points[np.where(counts >= _OFTEN * counts.max(), apart, np.inf).argmin()])
