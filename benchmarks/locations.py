@@ -1,7 +1,7 @@
 """How often `invert`'s answer is right, on real responses and on dipoles planted in real EEG.
 
-    python benchmarks/locations.py [planted|blinks] [CASES] [SEED]
-    python benchmarks/locations.py real [SEEDS]
+    python -m benchmarks.locations [planted|background|blinks|currents] [CASES] [SEED]
+    python -m benchmarks.locations real [SEEDS]
 
 The background is the tutorial recording at 80 random times; `eegbench fetch` gets it. `real` takes
 the folders `generators` and `n400` from `samples/` beside the data folder.
@@ -27,7 +27,7 @@ from eegbench.engine.run import Run
 from eegbench.experiments.config import choose_methods
 from eegbench.experiments.evoked.conditions import read_subject
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.inversion import ResponseFitter, invert
+from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert
 from eegbench.experiments.evoked.locations import answer
 from eegbench.experiments.evoked.response import Moment, response_of
 from eegbench.experiments.evoked.results import POSITION
@@ -43,6 +43,7 @@ from eegbench.recordings.records import Marker, Trials
 LATENCY_S = 0.281
 TUTORIAL = data_folder() / "eeglab" / "eeglab_data.set"
 ONLY_THE_ANSWER = {"methods": ["dipole-auto"], "t2": False}
+COMPARED = ["dipole-auto", "enet-auto", "eloreta", "sloreta"]
 KINDS = ("one", "mirrored", "unrelated")
 
 
@@ -76,8 +77,8 @@ class Tutorial:
     """The tutorial's EEG as a background, and a head of another shape to make sources in."""
 
     def __init__(self, run: Run) -> None:
-        settings = {"recording": TUTORIAL, "latency": LATENCY_S, "event": "square"}
-        self.run, self.config = run, validate(EvokedConfig, settings | ONLY_THE_ANSWER)
+        self.settings = {"recording": TUTORIAL, "latency": LATENCY_S, "event": "square"}
+        self.run, self.config = run, validate(EvokedConfig, self.settings | ONLY_THE_ANSWER)
         (file,) = find_recordings(self.config.recording)
         self.subject = read_subject(file, self.config)
         self.loaded = load(file, self.config, eyes=False)
@@ -93,16 +94,29 @@ class Tutorial:
     def anywhere(self, rng: np.random.Generator) -> Array:
         return rng.choice(np.arange(200, self.loaded.data.shape[1] - 200), 80, replace=False)
 
-    def locations(self, trials: Trials, sensors: Sensors, n_cases: int) -> pd.DataFrame:
+    def fitter(self, trials: Trials, sensors: Sensors) -> ResponseFitter | None:
+        """None if the response cannot be told from noise."""
         error = self.config.model_error_for(len(trials.cap.names))
         moment = Moment((LATENCY_S, LATENCY_S))
         response = response_of(trials, sensors, moment, whiten=True, model_error=error)
-        if not response.stands_out(self.config.alpha):
-            return pd.DataFrame()
         fitter = ResponseFitter(self.run, self.subject.head, response, self.config.seed)
+        return fitter if response.stands_out(self.config.alpha) else None
+
+    def inversions(self, fitter: ResponseFitter, names: list[str]) -> dict[str, Inversion]:
+        config = validate(EvokedConfig, self.settings | {"methods": names})
+        methods = choose_methods(config.methods, inverse_methods, {"rule": config.rule})
+        return {entry.label: invert(fitter, entry) for entry in methods}
+
+    def locations(self, trials: Trials) -> pd.DataFrame:
+        if not (fitter := self.fitter(trials, self.subject.sensors)):
+            return pd.DataFrame(columns=["radius_mm"])
         methods = choose_methods(self.config.methods, inverse_methods)
-        real = {entry.label: invert(fitter, entry) for entry in methods}
-        return answer(fitter, methods, real, n_cases).locations
+        real = self.inversions(fitter, ["dipole-auto"])
+        return answer(fitter, methods, real, self.config.rehearsal).locations
+
+
+def first_mm(found: Inversion) -> Array:
+    return found.places[0].position_mm if found.places else found.peaks_mm[0]
 
 
 def sources(head: Head, kind: str, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -139,14 +153,50 @@ def planted(run: Run, n_cases: int = 100, seed: int = 0) -> None:
         for kind in KINDS:
             truth, voltages = sources(tutorial.true_head, kind, rng)
             trials = tutorial.trials(tutorial.anywhere(rng), voltages)
-            rows = tutorial.locations(trials, tutorial.subject.sensors, tutorial.config.rehearsal)
+            rows = tutorial.locations(trials)
             table.append({"kind": kind, "located": len(rows) > 0})
             table[-1] |= scores(rows, truth) if len(rows) else {}
     print(pd.DataFrame(table).groupby("kind", sort=False).mean().to_string(float_format="%.2f"))
 
 
+def background(run: Run, n_cases: int = 1000, seed: int = 0) -> None:
+    tutorial, rng = Tutorial(run), np.random.default_rng(seed)
+    nothing, radii = np.zeros(len(tutorial.subject.head.cap.names)), []
+    for _ in range(n_cases):
+        radii.append(
+            tutorial.locations(tutorial.trials(tutorial.anywhere(rng), nothing))["radius_mm"].min()
+        )
+    listed, located = np.mean(np.isfinite(radii)), np.mean(np.less_equal(radii, 40))
+    print(f"{listed:.1%} have a row, and {located:.1%} one with a radius of at most 40 mm.")
+
+
+def currents(run: Run, n_cases: int = 100, seed: int = 0) -> None:
+    """Each method's error for one dipole, and its summed current over the true one."""
+    tutorial, rows = Tutorial(run), []
+    for case in range(n_cases):
+        rng = np.random.default_rng([seed, case])
+        truth, voltages = sources(tutorial.true_head, "one", rng)
+        trials = tutorial.trials(tutorial.anywhere(rng), voltages)
+        if not (fitter := tutorial.fitter(trials, tutorial.subject.sensors)):
+            continue
+        head = fitter.head
+        field = head.lead_field[:, cdist(truth, head.grid.points_mm).argmin()]
+        moment = np.linalg.norm(np.linalg.lstsq(field, voltages)[0])
+        for name, found in tutorial.inversions(fitter, COMPARED).items():
+            error = np.linalg.norm(first_mm(found) - truth[0])
+            share = np.nan if found.maps.standardised else found.maps.strength.sum() / moment
+            rows.append(
+                {"method": name, "error": error, "over 24 mm": error > 24, "current": share}
+            )
+    table = pd.DataFrame(rows).groupby("method")
+    print(table.agg({"error": "mean", "over 24 mm": "mean", "current": "median"}).round(2))
+
+
 def blinks(run: Run, n_cases: int = 100, seed: int = 0) -> None:
-    """A third of the trials hold one of the recording's blinks at the inverted time, or none."""
+    """Of 80 trials, none or a third hold one of the recording's blinks at the inverted time.
+
+    The blinks' component is then removed. `none, removed` shows what the removal alone costs.
+    """
     tutorial, errors = Tutorial(run), []
     head, loaded = tutorial.subject.head, tutorial.loaded
     info = mne.create_info(list(head.cap.names), loaded.sfreq, "eeg")
@@ -165,15 +215,18 @@ def blinks(run: Run, n_cases: int = 100, seed: int = 0) -> None:
         rng = np.random.default_rng([seed, case])
         truth, voltages = sources(tutorial.true_head, "one", rng)
         starts = rng.choice(quiet, 80, replace=False)
-        mixed = np.r_[starts[27:], rng.choice(blinking, 27, replace=False)]
-        found = [
-            tutorial.locations(tutorial.trials(own, voltages), sensors, 0)
-            for own, sensors in ((starts, tutorial.subject.sensors), (mixed, cleaned))
-        ]
-        if all(len(rows) for rows in found):
-            errors.append([scores(rows, truth)["first row's error"] for rows in found])
-    without, removed = np.mean(errors, axis=0)
-    print(f"{len(errors)} cases: {without:.1f} mm without blinks, {removed:.1f} with them removed.")
+        kinds = {
+            "none": (starts, tutorial.subject.sensors),
+            "none, removed": (starts, cleaned),
+            "a third": (np.r_[starts[27:], rng.choice(blinking, 27, replace=False)], cleaned),
+        }
+        fitters = [tutorial.fitter(tutorial.trials(at, voltages), it) for at, it in kinds.values()]
+        for kind, fitter in zip(kinds, fitters, strict=True) if all(fitters) else ():
+            for name, found in tutorial.inversions(fitter, COMPARED).items():
+                errors.append((kind, name, np.linalg.norm(first_mm(found) - truth[0])))
+    table = pd.DataFrame(errors, columns=["blinks", "method", "mm"])
+    print(len(table) // len(kinds) // len(COMPARED), "cases stood out in all three.")
+    print(table.pivot_table("mm", "method", "blinks", sort=False).round(1))
 
 
 def real(run: Run, n_seeds: int = 1) -> None:
@@ -198,5 +251,7 @@ def real(run: Run, n_seeds: int = 1) -> None:
 
 if __name__ == "__main__":
     with Run(jobs=1) as runner:
-        modes: dict[str, Any] = {"planted": planted, "blinks": blinks, "real": real}
+        modes: dict[str, Any] = {
+            it.__name__: it for it in (planted, background, currents, blinks, real)
+        }
         modes[sys.argv[1]](runner, *map(int, sys.argv[2:]))

@@ -16,7 +16,7 @@ from eegbench.core.registry import inverse_methods
 from eegbench.experiments.evoked.config import default_model_error
 from eegbench.experiments.localise.cases import random_cases
 
-SEED, N_CASES, N_TIMED = 2043, 100, 3
+SEED, N_CASES, N_TIMED = 2051, 100, 3
 
 
 def cases(n: int, n_sources: int | list[int], montage: str) -> Iterator[tuple[Problem, Array]]:

@@ -1,12 +1,12 @@
 """Reuse of set-up work, such as a factorisation, between calls with equal arrays."""
 
-import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+import xxhash
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -36,6 +36,6 @@ def memoised(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
 def _identity(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
-        content = hashlib.sha256(np.ascontiguousarray(value).data).digest()
+        content = xxhash.xxh3_128_digest(np.ascontiguousarray(value).data)
         return value.shape, value.dtype.str, content
     return value

@@ -1,4 +1,4 @@
-"""The prior and the likelihood of a few sources, with their amplitudes and the scale integrated out.
+"""The prior and the likelihood of a few sources, with amplitudes and the scale integrated out.
 
 Positions are continuous, and each has the field of the grid point in whose voxel it lies. Every
 other property of a source is a function of standard normal numbers, so that a sampler can change

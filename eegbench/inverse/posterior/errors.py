@@ -25,7 +25,7 @@ _ELECTRODE_ERROR_MM, _SHAPE_ERROR_MM = 5.0, 4.0
 # Maps and the head's shape are smooth over this distance; slopes are fitted with this ridge.
 _SMOOTH_MM, _SMOOTHING = 50.0, 0.01
 # A skull acts on these spherical harmonics, of sources at this share of the scalp's radius.
-_DEGREES, _ECCENTRICITY = np.arange(1, 21), 0.75
+_DEGREES, _ECCENTRICITY = np.arange(1, 17), 0.75
 
 
 def columns_and_errors(signal: Signal, brain: Array) -> tuple[Array, Array]:

@@ -81,7 +81,7 @@ class Posterior:
         )
 
     def whitened_fields(self) -> Array:
-        """Of unit currents, over the first column's error: (draw, dipole, direction, orientation)."""
+        """Of unit currents, as in the first column: (draw, dipole, direction, orientation)."""
         widths, levels = self.dipoles[..., WIDTH].astype(int), self.shared[:, 0].astype(int)
         fields = self.target.fields[widths, self.points] / self.units[widths, None, None]
         return (fields * self.target.weights[levels, 0, None, None]).mT

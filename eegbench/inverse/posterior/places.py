@@ -21,18 +21,16 @@ _UNSEEN_MM = 10.0
 _LIKELY = 0.5
 # Dipoles within a mode's 90% radius are one source with it; the radius counts between these limits.
 _REACH_MM = (SAME_PLACE_MM, 35.0)
-_SOFTENING_MM, _MEDIAN_STEPS = 10.0, 25
+_SOFTENING_MM, _MEDIAN_STEPS = 10.0, 15
 # Up to this radius one run of the sampler is enough.
 _STEADY_MM, _MOST_RUNS = 27.0, 4
-_SUMMARY_DRAWS, _LEAST_THINNING = 100, 8
+_SUMMARY_DRAWS, _LEAST_THINNING = 100, 20
 
 
 def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimate:
     """A source at the centre of each mode, the clearest first, and a pair's left side first."""
     centres, members = _modes(positions := posterior.positions_mm)
-    every = max(len(posterior.dipoles) // # Up to this radius one run of the sampler is enough.
-_STEADY_MM, _MOST_RUNS = 27.0, 4
-_SUMMARY_DRAWS, _LEAST_THINNING)
+    every = max(len(posterior.dipoles) // _SUMMARY_DRAWS, _LEAST_THINNING)
     some = posterior.among(slice(None, None, every))
     filters = some.filters()
     currents = filters @ signal.maps[:, :MOST_COMPONENTS]
@@ -53,8 +51,8 @@ _SUMMARY_DRAWS, _LEAST_THINNING)
 
 
 def with_enough_draws(posterior: Posterior, rng: Generator) -> Posterior:
-    """The seed moves a place by its radius over the root of the draws, so a vague one needs more."""
-    some = posterior.positions_mm[::_LEAST_THINNING]
+    """The seed moves a place by its radius over the root of the draws, so a wide one needs more."""
+    some = posterior.positions_mm[::_MOST_RUNS]
     radius = min(place_among(some, centre).radius_mm for centre in _modes(some)[0])
     more = round(min((radius / _STEADY_MM) ** 2, _MOST_RUNS)) - 1
     return posterior.with_more(more * len(posterior.dipoles), rng) if more > 0 else posterior
@@ -67,8 +65,6 @@ def place_among(draws_mm: Array, position_mm: Array) -> Place:
     return Place(position_mm, float(radius), float(np.mean(misses <= SAME_PLACE_MM)))
 
 
-
-
 def _modes(positions: Array) -> tuple[Array, Array]:
     """Centres (mode, 3) and their dipoles (mode, draw, dipole), from (draw, dipole, 3).
 
@@ -79,8 +75,8 @@ def _modes(positions: Array) -> tuple[Array, Array]:
     while left.any(axis=1).mean() > _LIKELY:
         draws = np.flatnonzero(left.any(axis=1))
         free = np.where(left[..., None], positions, np.inf)[draws]
-        some = positions[left][:: max(left.sum() // (2 * _SUMMARY_DRAWS), 1)]
-        few = free[:: max(len(free) // (4 * _SUMMARY_DRAWS), 1)]
+        some = positions[left][:: max(left.sum() // (2 * _SUMMARY_DRAWS), 5)]
+        few = free[:: max(len(free) // (4 * _SUMMARY_DRAWS), 2)]
         squares = cdist(some, few.reshape(-1, 3), "sqeuclidean").reshape(len(some), len(few), -1)
         centre = some[np.sqrt(squares.min(axis=2) + _SOFTENING_MM**2).sum(axis=1).round(6).argmin()]
         for _ in range(_MEDIAN_STEPS):
@@ -96,5 +92,3 @@ def _modes(positions: Array) -> tuple[Array, Array]:
         centres.append(centre)
         members.append(own)
     return np.array(centres), np.array(members)
-
-
