@@ -1,7 +1,6 @@
 """Figures that compare inverse methods on simulated sources."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.gridspec import SubplotSpec
 from matplotlib.patches import Patch, Rectangle
 
 from eegbench.comparison.criteria import Criterion
@@ -17,8 +15,8 @@ from eegbench.comparison.standings import BEST, TIE, UNTESTED
 from eegbench.core.records import Array
 from eegbench.experiments.localise.fits import Space
 from eegbench.inverse.measures.over_time import strongest_courses
-from eegbench.inverse.source_maps import SourceMap, TrueCourses
-from eegbench.report import brain, cortex, style
+from eegbench.inverse.source_maps import TrueCourses
+from eegbench.report import style
 from eegbench.report.style import BLUE, GREY, PAGE_INCHES, ROW_INCHES, new_figure, rows_figure
 
 FACTORS = {
@@ -30,10 +28,6 @@ FACTORS = {
     "noise": "Noise",
     "correlation": "Correlation",
 }
-
-_FAINT = 0.1
-# Wider than a source, so that a ring hides none of it.
-_RING_POINTS = 17
 
 
 def factor_title(factor: str) -> str:
@@ -157,58 +151,6 @@ def sweep_figure(strata: pd.DataFrame, methods: Sequence[str], measure: Criterio
     return figure
 
 
-def sources_figure(source: SourceMap, centres_mm: Array, on_template: bool) -> Figure:
-    """One case's map in three views, with the centres of many."""
-    figure = new_figure(height=2.4, layout=False)
-    figure.subplots_adjust(0.01, 0.02, 0.99, 0.98, wspace=0.08)
-    panels = figure.subplots(1, 3, width_ratios=[brain.aspect(view) for view in brain.VIEWS])
-    for axes, view in zip(panels, brain.VIEWS, strict=True):
-        shown = _draw_view(axes, source, view, on_template)
-        axes.plot(*centres_mm[:, shown].T, "o", color=BLUE, markersize=2)
-    return figure
-
-
-def maps_figure(maps: Mapping[str, SourceMap], truth: SourceMap, on_template: bool) -> Figure:
-    """Each map from the side and from above, with the true peaks ringed."""
-    figure, cells = _map_cells(list(maps), 0.62)
-    views: tuple[brain.View, ...] = ("sagittal", "axial")
-    for cell, source in zip(cells, maps.values(), strict=False):
-        panels = cell.subgridspec(1, 2, wspace=0.03, width_ratios=(0.57, 0.43))
-        for axes, view in zip(panels.subplots(squeeze=False).flat, views, strict=True):
-            _draw_view(axes, source, view, on_template)
-            brain.mark_point(axes, view, truth.peaks_mm, size=_RING_POINTS)
-    return figure
-
-
-def cortex_figure(maps: Mapping[str, SourceMap], truth: SourceMap) -> Figure:
-    """Each map on the outer and inner faces of both hemispheres, with the true peaks ringed."""
-    figure, cells = _map_cells(list(maps), 0.78)
-    views: tuple[cortex.View, ...] = ("left", "right", "left medial", "right medial")
-    draw = partial(cortex.draw_cortex, marks_mm=truth.peaks_mm, mark_size=_RING_POINTS)
-    for cell, source in zip(cells, maps.values(), strict=False):
-        panels = cell.subgridspec(2, 2, wspace=0.03, hspace=0.03).subplots(squeeze=False)
-        for axes, view in zip(panels.flat, views, strict=True):
-            draw(axes, source.positions_mm, source.amplitude, view)
-    return figure
-
-
-def _map_cells(titles: Sequence[str], aspect: float) -> tuple[Figure, list[SubplotSpec]]:
-    """A titled cell for each map, three to a row, above a colour bar."""
-    columns, rows, inches = min(3, len(titles)), -(-len(titles) // 3), PAGE_INCHES / 3
-    height = rows * aspect * inches + 0.6
-    figure = new_figure(columns * inches, height, layout=False)
-    margins = {"left": 0.01, "right": 0.99, "bottom": 0.6 / height, "top": 1 - 0.2 / height}
-    grid = figure.add_gridspec(rows, columns, wspace=0.08, hspace=0.18, **margins)
-    cells = [grid[index] for index in range(len(titles))]
-    for cell, title in zip(cells, titles, strict=True):
-        box = cell.get_position(figure)
-        figure.text((box.x0 + box.x1) / 2, box.y1, title, ha="center", va="bottom")
-    bar = figure.add_axes((0.35, 0.43 / height, 0.3, 0.07 / height))
-    label = "Amplitude over the map's maximum"
-    figure.colorbar(brain.colour_scale(), bar, orientation="horizontal", label=label)
-    return figure, cells
-
-
 def speed_figure(board: pd.DataFrame, measure: Criterion, marked: Collection[str]) -> Figure:
     """Each method's mean against its time, with a line through those that no faster one beats."""
     figure = new_figure(height=4.4)
@@ -247,24 +189,6 @@ def courses_figure(
         axes.spines["left"].set_visible(False)
     figure.supxlabel("Time, ms", size=8)
     return figure
-
-
-def _draw_view(axes: Axes, source: SourceMap, view: brain.View, on_template: bool) -> list[int]:
-    """A maximum projection, in the template's outline where that fits. Returns the axes shown."""
-    shown = brain.shown_axes(view)
-    if on_template:
-        brain.draw_projection(axes, source.positions_mm, source.amplitude, view)
-    else:
-        order = np.argsort(source.amplitude)
-        levels = source.amplitude[order] / (source.highest or 1)
-        u, v = source.positions_mm[order][:, shown].T
-        colours = np.where(levels[:, None] > _FAINT, brain.colours(levels), (0.8, 0.8, 0.8, 1.0))
-        axes.scatter(u, v, s=6, c=colours, linewidths=0)
-        axes.set_aspect("equal")
-        axes.set_axis_off()
-    if view != "sagittal":
-        brain.mark_sides(axes)
-    return shown
 
 
 def _level_labels(levels: Sequence[str]) -> list[str]:

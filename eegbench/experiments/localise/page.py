@@ -26,6 +26,7 @@ from eegbench.experiments.localise.simulation_page import (
     case_table,
     crime_warning,
     describe,
+    maps_drawing,
     origin,
 )
 from eegbench.experiments.provenance import read_version
@@ -259,12 +260,9 @@ def example(
         found = {label: estimates.sources(label, case) for label in labels}
         first = {label: estimates.array(f"{label}/courses/0") for label in labels}
     sources = {"true sources": simulation.sources[case]} | found
-    maps = {title: simulation.map_of(each) for title, each in sources.items() if each is not None}
-    truth = simulation.truth(case)
-    draw, kind = partial(figures.maps_figure, maps, truth, simulation.on_template), "projections"
-    if simulation.grid.surface and simulation.on_template:
-        draw, kind = partial(figures.cortex_figure, maps, truth), "the inflated cortex"
-    caption = f"Case {case}, of median depth, on {kind}. Each map is scaled to its own maximum."
+    maps = {title: each for title, each in sources.items() if each is not None}
+    draw = maps_drawing(simulation, maps, simulation.truth(case).peaks_mm)
+    caption = f"Case {case}, of median depth, in nA/mm² unless a map is standardised."
     yield Picture("example", draw, f"{caption} Rings mark the true peaks.")
 
     whole = {label: currents for label, currents in first.items() if currents is not None}

@@ -1,23 +1,27 @@
 """The report of `simulate`, and the description of a simulation that `invert` shares."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from eegbench.core.records import Array
 from eegbench.experiments.heads import HeadSettings
 from eegbench.experiments.localise.conclusions import read_table
 from eegbench.experiments.localise.config import Design, RandomSources, SimulateConfig, span
-from eegbench.experiments.localise.figures import FACTORS, factor_title, sources_figure
+from eegbench.experiments.localise.figures import FACTORS, factor_title
 from eegbench.experiments.localise.files import open_simulation
 from eegbench.experiments.localise.simulation import Simulation
 from eegbench.experiments.provenance import read_version
+from eegbench.report.maps import Panel, Style, map_figure
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Page, Picture, Section, Table, Text
 from eegbench.report.words import count, in_prose
 
-_MOST_MARKED = 500
+_MOST_MARKED = 20
 
 
 def page(config: SimulateConfig, folder: Path) -> Page:
@@ -25,18 +29,28 @@ def page(config: SimulateConfig, folder: Path) -> Page:
     table = case_table(cases)
     centres = cases[["x_mm", "y_mm", "z_mm"]].drop_duplicates().to_numpy()[:_MOST_MARKED]
     with open_simulation(folder / "simulation.h5") as simulation:
-        first = simulation.map_of(simulation.sources[0])
-    picture = Picture(
-        "sources",
-        partial(sources_figure, first, centres, simulation.on_template),
-        "The current density of case 0, as a maximum projection, and the centre of each case.",
-    )
+        draw = maps_drawing(simulation, {"case 0": simulation.sources[0]}, centres)
+    caption = f"Case 0 in nA/mm². Rings mark the centres of the first {len(centres)} cases."
+    picture = Picture("sources", draw, caption)
     headline = (
         f"{origin(simulation)}. Pass simulation.h5 to `eegbench invert` to score methods on them."
     )
     done, more = describe(config, simulation), crime_warning(config.commits_crime)
     methods = methods_section(done, [], read_version(folder), more=more)
     return Page("Simulated sources", headline, table, [Section("Cases", [table, picture]), methods])
+
+
+def maps_drawing(
+    simulation: Simulation, currents: Mapping[str, Array], marks_mm: Array
+) -> Callable[[], Figure]:
+    """Currents (point, 3) by title, each on its own scale, with rings at (n, 3) places."""
+    panels = [
+        Panel(title, "", simulation.map_of(each).amplitude, threshold=0.0, marks_mm=marks_mm)
+        for title, each in currents.items()
+    ]
+    style: Style = "cortex" if simulation.grid.surface else "glass"
+    style = style if simulation.on_template else "silhouette"
+    return partial(map_figure, simulation.grid.points_mm, panels, style)
 
 
 def origin(simulation: Simulation) -> str:
