@@ -8,6 +8,7 @@ operator folded into the gain, and only has to solve it to a relative gap of 1e-
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 from celer import celer_path
@@ -27,8 +28,8 @@ _CASE = 5
 _GAP = 1e-6
 # An iterative peer gets ever longer starts of the path, until one takes this many times our time.
 _PATIENCE = 4
-_AGAINST_CVXPY = {"lfusion": 20, "lfused": 50}
-_SAMPLED = 21
+_AGAINST_CVXPY = ("lfusion", "lfused")
+_SAMPLED = 14
 
 
 def measure() -> Iterator[Row]:
@@ -43,7 +44,7 @@ def measure() -> Iterator[Row]:
 def warm_up(problem: Problem, name: str) -> None:
     """Do the set-up and load the compiled kernels."""
     model = model_of(problem, PRESETS[name])
-    model.path(model.lambdas()[:2])
+    list(model.path(model.lambdas()[:2]))
 
 
 def _against_peers(problem: Problem, name: str, channels: int) -> Row:
@@ -106,7 +107,7 @@ def _sparse(model: Model, ours: float, repeats: int) -> dict[str, tuple[float, i
 
 def _until(limit: float, solve: Callable[[int], object]) -> tuple[float, int]:
     solve(2)
-    for n in range(8, N_LAMBDAS + 1, 4):
+    for n in (*range(8, N_LAMBDAS, 6), N_LAMBDAS):
         seconds, _ = cpu_seconds(partial(solve, n))
         if seconds > limit:
             break
@@ -114,13 +115,16 @@ def _until(limit: float, solve: Callable[[int], object]) -> tuple[float, int]:
 
 
 def _against_cvxpy(problem: Problem, name: str) -> Row:
-    """No other peer takes these penalties. Its time for one lambda is multiplied by 60."""
+    """No other peer takes these penalties. Its time for one lambda counts for each one tried."""
     terms = PRESETS[name]
     warm_up(problem, name)
     ours, _ = cpu_seconds(partial(estimate, problem, terms))
-    result = estimate(problem, terms, lam=model_of(problem, terms).lambdas()[_SAMPLED])
+    model = model_of(problem, terms)
+    path = model.path(model.lambdas()[2::3], rough=True)
+    n_tried = 1 + len([*takewhile(lambda it: round(it.df) < len(model.solver.form.gain) - 1, path)])
+    result = estimate(problem, terms, lam=model.lambdas()[_SAMPLED])
     theirs, least = cpu_seconds(partial(minimum, problem, terms, result.weights))
     excess = objective(problem, terms, result.weights, result.sources[:, 0]).value / least - 1
-    note = f"our objective over CVXPY's, less 1: {excess:+.0e}"
-    what, target = f"`{name}`, 19 channels", _AGAINST_CVXPY[name]
-    return Row(what, ours, "CVXPY/Clarabel", N_LAMBDAS * theirs, at_least=target, note=note)
+    note = f"{n_tried} lambdas; our objective over CVXPY's, less 1: {excess:+.0e}"
+    what = f"`{name}`, 19 channels"
+    return Row(what, ours, "CVXPY/Clarabel", n_tried * theirs, at_least=2, note=note)

@@ -61,24 +61,30 @@ def check_parameters(parameters: Mapping[str, Any], problem: Problem) -> None:
 
 
 def choose(rule: Rule, path: Path, problem: Problem) -> tuple[int, Edge]:
-    """Apply a rule: the index into the path, and the end of the grid if it lies at one.
-
-    Where the problem allows for the head model's error, no rule may fit closer than `discrepancy`:
-    that error is smooth and no noise to GCV or the L-curve, which would fit it.
-    """
+    """Apply a rule: the index into the path, and the end of the grid if it lies at one."""
     match rule:
         case "gcv":
-            scores = gcv(path.rss, path.df, len(problem.data))
-            index = int(np.argmax(scores <= scores.min() * (1 + _TIE)))
+            index = least(gcv(path.rss, path.df, len(problem.data)))
         case "l-curve":
             index = _corner(path)
         case "discrepancy":
-            index = _first_within_noise(path, problem)
+            index = _first_within(path, noise_rss(problem))
         case _:
             raise ValueError(f"The rule {rule!r} cannot choose from this path.")
-    if problem.model_error and problem.noise_variance is not None:
-        index = min(index, _first_within_noise(path, problem))
+    index = min(index, _first_within(path, closest_rss(problem)))
     return index, edge_of(index, len(path.rss))
+
+
+def least(scores: Array) -> int:
+    return int(np.argmax(scores <= scores.min() * (1 + _TIE)))
+
+
+def closest_rss(problem: Problem) -> float:
+    """Where the problem allows for the head model's error, no rule may fit closer than
+    `discrepancy`: that error is smooth and no noise to GCV or the L-curve, which would fit it.
+    """
+    limited = problem.model_error and problem.noise_variance is not None
+    return noise_rss(problem) if limited else -np.inf
 
 
 def search_discrepancy(
@@ -100,8 +106,8 @@ def search_discrepancy(
     return index, edge_of(index, len(lambdas))
 
 
-def _first_within_noise(path: Path, problem: Problem) -> int:
-    within = path.rss <= noise_rss(problem)
+def _first_within(path: Path, rss: float) -> int:
+    within = path.rss <= rss
     return int(np.argmax(within)) if within.any() else len(path.rss) - 1
 
 
@@ -135,6 +141,11 @@ def gcv(rss: Array | float, df: Array | float, n_sensors: int) -> Array:
     """Generalised cross-validation, n RSS / (n - df)²; infinite where df >= n."""
     left = n_sensors - np.asarray(df, dtype=float)
     return np.divide(n_sensors * rss, left**2, out=np.full(left.shape, np.inf), where=left > 0)
+
+
+def reported_gcv(rss: float, df: float, n_sensors: int) -> float | None:
+    """For an `Estimate`, which has None in place of infinity."""
+    return float(gcv(rss, df, n_sensors)) if df < n_sensors else None
 
 
 def _corner(path: Path) -> int:

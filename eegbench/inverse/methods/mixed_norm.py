@@ -143,13 +143,12 @@ def _estimate(
         parts = [(solve(column, lam, start)[1], column) for column in columns]
     sources = [_sources(solved, data, debias, problem) for solved, data in parts]
     df = chosen.lasso.degrees_of_freedom(chosen.fit, signal.n_samples)
-    score = float(selection.gcv(chosen.fit.rss, df, len(problem.data)))
     gap = max(solved.gap for solved, _ in parts)
     return Estimate(
         sources[0] if len(sources) == 1 else np.hstack(sources),
         lam=lam,
         weights=(2 * lam * highest * np.sqrt(signal.n_samples),),
-        gcv=score if np.isfinite(score) else None,
+        gcv=selection.reported_gcv(chosen.fit.rss, df, len(problem.data)),
         df=df,
         gap=gap,
         edge=edge,

@@ -26,7 +26,7 @@ _SHARES = {"share": (0.01, 0.1, 0.5, 0.9)}
 _LAPLACIANS = {"laplacian": tuple(_OPERATORS)}
 _L2, _L1 = Term(penalty="l2"), Term(penalty="l1")
 
-_PAPER = (
+PAPER = (
     "Vega-Hernández, M., Martínez-Montes, E., Sánchez-Bornot, J. M., Lage-Castellanos, A. and "
     "Valdés-Sosa, P. A. (2008). Penalized least squares methods for solving the EEG inverse "
     "problem. Statistica Sinica, 18, 1535-1551."
@@ -71,7 +71,7 @@ def _mixed(first: Term, second: Term, share: float) -> list[Term]:
     return [term.model_copy(update={"share": part}) for term, part in pairs]
 
 
-@inverse_method("mn", citation=f"{_MINIMUM_NORM}\n{_PAPER}")
+@inverse_method("mn", citation=f"{_MINIMUM_NORM}\n{PAPER}")
 def minimum_norm(
     problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
@@ -79,7 +79,7 @@ def minimum_norm(
     return estimate(problem, [_L2], rule, lam)
 
 
-@inverse_method("loreta", citation=f"{_LORETA}\n{_PAPER}", tuning=_LAPLACIANS)
+@inverse_method("loreta", citation=f"{_LORETA}\n{PAPER}", tuning=_LAPLACIANS)
 def loreta(
     problem: Problem,
     rng: Generator,
@@ -95,7 +95,7 @@ def loreta(
     return estimate(problem, [_smooth("l2", laplacian)], rule, lam)
 
 
-@inverse_method("rfused", citation=_PAPER, tuning=_SHARES)
+@inverse_method("rfused", citation=PAPER, tuning=_SHARES)
 def ridge_fused(
     problem: Problem,
     rng: Generator,
@@ -109,13 +109,13 @@ def ridge_fused(
     return estimate(problem, _mixed(_L2, _smooth("l2", laplacian), share), rule, lam)
 
 
-@inverse_method("lasso", citation=f"{_LASSO}\n{_PAPER}")
+@inverse_method("lasso", citation=f"{_LASSO}\n{PAPER}")
 def lasso(problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None) -> Estimate:
     """LASSO: l1 on the sources (Tibshirani, 1996)."""
     return estimate(problem, [_L1], rule, lam)
 
 
-@inverse_method("lfusion", citation=f"{_FUSION}\n{_PAPER}")
+@inverse_method("lfusion", citation=f"{_FUSION}\n{PAPER}")
 def lasso_fusion(
     problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
@@ -123,7 +123,7 @@ def lasso_fusion(
     return estimate(problem, [Term(penalty="l1", operator="gradient")], rule, lam)
 
 
-@inverse_method("lfusion-l", citation=f"{_FUSION}\n{_PAPER}", tuning=_LAPLACIANS)
+@inverse_method("lfusion-l", citation=f"{_FUSION}\n{PAPER}", tuning=_LAPLACIANS)
 def lasso_fusion_laplacian(
     problem: Problem,
     rng: Generator,
@@ -136,7 +136,7 @@ def lasso_fusion_laplacian(
     return estimate(problem, [_smooth("l1", laplacian)], rule, lam)
 
 
-@inverse_method("lfused", citation=f"{_FUSED}\n{_PAPER}", tuning=_SHARES)
+@inverse_method("lfused", citation=f"{_FUSED}\n{PAPER}", tuning=_SHARES)
 def lasso_fused(
     problem: Problem,
     rng: Generator,
@@ -154,7 +154,7 @@ def lasso_fused(
     return estimate(problem, _mixed(_L1, _smooth("l1", laplacian), share), rule, lam, scale=scale)
 
 
-@inverse_method("scad", citation=f"{_SCAD}\n{_PAPER}", tuning=_LAPLACIANS)
+@inverse_method("scad", citation=f"{_SCAD}\n{PAPER}", tuning=_LAPLACIANS)
 def scad(
     problem: Problem,
     rng: Generator,
@@ -172,7 +172,7 @@ def scad(
     return estimate(problem, [_smooth("scad", laplacian, a=a)], rule, lam)
 
 
-@inverse_method("enet", citation=f"{_ELASTIC_NET}\n{_PAPER}", tuning=_SHARES)
+@inverse_method("enet", citation=f"{_ELASTIC_NET}\n{PAPER}", tuning=_SHARES)
 def elastic_net(
     problem: Problem,
     rng: Generator,
@@ -191,7 +191,7 @@ def elastic_net(
     return estimate(problem, terms, rule, lam, scale=scale)
 
 
-@inverse_method("penalised", citation=_PAPER)
+@inverse_method("penalised", citation=PAPER)
 def penalised(
     problem: Problem,
     rng: Generator,

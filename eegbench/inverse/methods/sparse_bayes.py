@@ -101,12 +101,11 @@ def gamma_map(
     prior = _learn(blocks, v, lam, start, _TOLERANCE, max_iterations)
 
     rss, df, _ = _fit(blocks, v, lam, prior)
-    score = float(selection.gcv(rss * signal.power, df, len(v)))
     whitener = _whitener(blocks[prior.points], prior.variances, lam)
     return Estimate(
         on_the_grid(prior.points, prior.moments(blocks, norms, whitener, problem.data), problem),
         lam=lam,
-        gcv=score if np.isfinite(score) else None,
+        gcv=selection.reported_gcv(rss * signal.power, df, len(v)),
         df=float(df),
         edge=edge,
         converged=prior.converged,

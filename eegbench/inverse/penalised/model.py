@@ -5,7 +5,7 @@
 The shares f sum to one. The scales c make lambda and the shares free of the units of v and K.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -16,15 +16,12 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.inverse import selection
 from eegbench.inverse.penalised.operators import by_point
 from eegbench.inverse.penalised.penalties import CONVEX, Penalty, group_norms
-from eegbench.inverse.penalised.search import gcv_bounds
 from eegbench.inverse.penalised.setups import Setup, setup_for
 from eegbench.inverse.penalised.terms import Scale, SolverChoice, Term
-from eegbench.inverse.solvers.approximate_path import ApproximatePath
 from eegbench.inverse.solvers.fusion import Fusion
 from eegbench.inverse.solvers.lasso import Lasso
 from eegbench.inverse.solvers.majorisation import Majorisation
 from eegbench.inverse.solvers.ridge import Ridge
-from eegbench.inverse.solvers.screening import Screen
 from eegbench.inverse.solvers.solution import Solution
 from eegbench.inverse.solvers.working_set import WorkingSet
 
@@ -35,6 +32,8 @@ _RIDGE_SPAN = 1e-10
 _LOG_KNEE = 1e-3
 # Data that keep less than this once the unpenalised sources are fitted have nothing left.
 _NOTHING_LEFT = 1e-13
+# The lambdas that GCV compares where each takes long to solve.
+_COARSE, _ALL = slice(2, None, 3), slice(None)
 
 
 class Model:
@@ -46,13 +45,15 @@ class Model:
         data: Array,
         solver: SolverChoice = "auto",
         scale: Scale = "exact-fit",
-        whole_path: bool = False,
+        rule: selection.Rule = "fixed",
     ) -> None:
-        """whole_path: the path over `lambdas()` will be wanted."""
+        """rule: the one that will choose lambda, whose path may be made on the way."""
         self.setup, self.data = setup, data
         self.solver = setup.solver(solver)
         self._highest = np.array([_highest_weight(alone, data) for alone in setup.alone])
         self._descent: list[Solution] = []
+        slow = setup.kinds == {"l1"} and isinstance(self.solver, Fusion | WorkingSet)
+        self.searched = _COARSE if slow and rule == "gcv" else _ALL
         shares = np.array([term.share for term in setup.terms])
         self._shares = shares / shares.sum()
         self._shapes = [
@@ -63,7 +64,7 @@ class Model:
             self._scales = self._convex_scales = setup.quadratic_scales
         elif scale == "exact-fit":
             one_l1 = setup.alone[0] is setup and isinstance(self.solver, Lasso | Fusion)
-            self._scale_by_exact_fit(down_the_grid=whole_path and one_l1)
+            self._scale_by_exact_fit(down_the_grid=one_l1 and rule in ("gcv", "l-curve"))
         else:
             self._scales = 1 / self._highest if scale == "silencing" else np.ones(len(shares))
             self._convex_scales = self._scales
@@ -89,20 +90,21 @@ class Model:
         weakest, strongest = self.setup.ridge.eigenvalues[[0, -1]]
         return selection.lambda_grid(start, start * max(weakest / strongest / 100, _RIDGE_SPAN))
 
-    def path(self, lambdas: Array) -> list[Solution]:
-        """Solve for falling values of lambda, each from its neighbour's solution."""
-        if self._descent and np.array_equal(lambdas, self.lambdas()):
-            return self._descent
-        # MM cannot revive a coefficient that it has silenced, so it goes from dense to sparse.
-        order = -1 if isinstance(self.solver, Majorisation) else 1
-        return [self.solve(self.data, lam) for lam in lambdas[::order]][::order]
+    def path(self, lambdas: Array, rough: bool = False) -> Iterator[Solution]:
+        """Solve for falling values of lambda, each from its neighbour's solution.
 
-    def approximate_path(self) -> ApproximatePath | None:
-        """A quick look at the path, if the model is a sum of l1 terms on a working set."""
-        if isinstance(self.solver, WorkingSet) and all(p.polyhedral for p in self._shapes):
-            screen = Screen.of(self.setup.form, self.penalties(1.0))
-            return ApproximatePath(self.setup.form, self.data, screen) if screen else None
-        return None
+        rough: the interior point may stop once RSS and df are about known.
+        """
+        solver = self.solver
+        if self._descent and np.array_equal(lambdas, self.lambdas()[self.searched]):
+            return iter(self._descent)
+        if isinstance(solver, Majorisation):
+            # MM cannot revive a coefficient that it has silenced, so it goes from dense to sparse.
+            return reversed([self.solve(self.data, lam) for lam in lambdas[::-1]])
+        if rough and isinstance(solver, WorkingSet):
+            data = solver.form.basis @ self.data
+            return (solver.solve(data, self.penalties(lam), rough=True) for lam in lambdas)
+        return (self.solve(self.data, lam) for lam in lambdas)
 
     def solve(self, data: Array, lam: float) -> Solution:
         """Solve for any column of data, at this model's weights."""
@@ -129,7 +131,7 @@ class Model:
             return solver.solve(data, [Penalty(first.terms[0].penalty, weight, first.sizes[0])])
 
         if down_the_grid:
-            grid = selection.lambda_grid(self._highest[0])
+            grid = selection.lambda_grid(self._highest[0])[self.searched]
             self._descent = (
                 solver.path(data, grid) if isinstance(solver, Lasso) else [*map(solve, grid)]
             )
@@ -174,19 +176,18 @@ def estimate(
         sources = setup.form.sources(np.outer(nothing.coefficients, data[0]), data)
         return Estimate(sources, weights=(0.0,) * len(terms), df=n_unpenalised, gap=nothing.gap)
 
-    model = Model(setup, tuning, solver, scale, whole_path=lam is None and rule != "discrepancy")
+    model = Model(setup, tuning, solver, scale, rule if lam is None else "fixed")
     edge: selection.Edge = ""
     if lam is None:
         lam, chosen, edge = _choose(model, rule, problem, n_unpenalised)
     else:
         chosen = model.solve(tuning, lam)
     solutions = [chosen] if data.shape[1] == 1 else [model.solve(v, lam) for v in data.T]
-    score = float(selection.gcv(chosen.rss, chosen.df + n_unpenalised, len(data)))
     return Estimate(
         model.sources(solutions, data),
         lam=lam,
         weights=tuple(penalty.weight for penalty in model.penalties(lam)),
-        gcv=score if np.isfinite(score) else None,
+        gcv=selection.reported_gcv(chosen.rss, chosen.df + n_unpenalised, len(data)),
         df=float(chosen.df + n_unpenalised),
         gap=max((s.gap for s in solutions if s.gap is not None), default=None),
         edge=edge,
@@ -203,14 +204,14 @@ def _choose(
         solve = cache(lambda index: model.solve(model.data, float(lambdas[index])))
         index, edge = selection.search_discrepancy(lambda i: solve(i).rss, lambdas, problem)
         return float(lambdas[index]), solve(index), edge
-    if rule == "gcv" and (approximate_path := model.approximate_path()):
-        return _approximate_gcv(model, approximate_path, lambdas, problem)
+    if rule == "gcv" and not model.setup.kinds & {"l2", "group-l1"}:
+        return _sparse_gcv(model, problem, n_unpenalised)
     if isinstance(model.solver, Ridge):
         weights = lambdas * model.penalties(1.0)[0].weight
         rss, df, penalty = model.solver.summaries(model.solver.form.basis @ model.data, weights)
         path = None
     else:
-        path = model.path(lambdas)
+        path = list(model.path(lambdas))
         rss, df, penalty = np.array([(s.rss, s.df, s.penalty) for s in path]).T
     summary = selection.Path(rss, df + n_unpenalised, penalty / lambdas)
     index, edge = selection.choose(rule, summary, problem)
@@ -218,26 +219,28 @@ def _choose(
     return lam, path[index] if path else model.solve(model.data, lam), edge
 
 
-def _approximate_gcv(
-    model: Model, approximate_path: ApproximatePath, lambdas: Array, problem: Problem
+def _sparse_gcv(
+    model: Model, problem: Problem, n_unpenalised: int
 ) -> tuple[float, Solution, selection.Edge]:
-    """What `selection.choose` would take from the whole path, with one full solve."""
-    rss, df = gcv_bounds(
-        lambda i: approximate_path.approximations(model.penalties(lambdas[i])),
-        len(lambdas),
-        len(model.data),
-    )
-    bounds = selection.Path(rss, df, np.zeros(len(lambdas)))
-    index, edge = selection.choose("gcv", bounds, replace(problem, model_error=0.0))
-    if problem.model_error and problem.noise_variance is not None:
-        limit = _choose(model, "discrepancy", problem, 0)
-        if limit[0] > lambdas[index]:
-            return limit
-    penalties = model.penalties(lambdas[index])
-    chosen = WorkingSet(model.setup.form).finish(
-        model.data, penalties, *approximate_path.start(penalties)
-    )
-    return float(lambdas[index]), replace(chosen, df=df[index]), edge
+    """GCV down to the first fit that leaves one degree of freedom or none.
+
+    Here df counts active entries. Below that fit it flickers between n - 1 and n while RSS
+    vanishes, so the least score would be an accident, and its estimate would fit the noise.
+    """
+    n, lambdas, path = len(problem.data), model.lambdas()[model.searched], []
+    closest = selection.closest_rss(problem)
+    for solution in model.path(lambdas, rough=True):
+        path.append(solution)
+        if round(solution.df) + n_unpenalised >= n - 1 or solution.rss <= closest:
+            break
+    rss, df = np.array([(s.rss, s.df) for s in path]).T
+    index = selection.least(selection.gcv(rss, df + n_unpenalised, n))
+    lam, chosen = float(lambdas[index]), path[index]
+    if model.searched == _COARSE and chosen.rss <= closest:
+        return _choose(model, "discrepancy", problem, n_unpenalised)
+    if isinstance(model.solver, WorkingSet):
+        chosen = replace(model.solve(model.data, lam), df=chosen.df)
+    return lam, chosen, selection.edge_of(index, len(lambdas))
 
 
 def _highest_weight(alone: Setup, data: Array) -> float:

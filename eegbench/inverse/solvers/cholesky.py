@@ -44,7 +44,7 @@ class SparseFactor:
         count = _list_products(*operands, np.empty(H.shape[1], dtype=np.int64), *entries)
         self._products = [array[:count] for array in entries]
         # Large arrays are kept: fresh memory would cost as much as the arithmetic.
-        self._values = aligned(self._panels.offsets[-1])
+        self._values, self._half = aligned(self._panels.offsets[-1]), np.empty(0)
 
     def update(self, theta: Array) -> None:
         """Factor for new values of Theta, in the order of the pattern's entries."""
@@ -61,11 +61,12 @@ class SparseFactor:
         _forward(*self._panels[:4], self._values, result, np.empty(self._tallest))
         return result
 
-    def gram(self, columns: Array, room: Array | None = None) -> tuple[Array, Array]:
-        """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns. `room` is for the first."""
+    def gram(self, columns: Array) -> tuple[Array, Array]:
+        """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns. The next call overwrites the first."""
         n, step = columns.shape[1], step_for(columns.shape[1])
-        half = aligned(len(columns) * step) if room is None else room
-        products = room_for(n, n)
+        if len(self._half) < len(columns) * step:
+            self._half = aligned(len(columns) * step)
+        half, products = self._half, room_for(n, n)
         work = room_for(n, _CHUNK).ravel(), aligned(_CHUNK * step), products.ravel()
         _forward_matrix(*self._panels[:4], self._values, self.pivots, columns, half, step, *work)
         upper = products[:n, :n]

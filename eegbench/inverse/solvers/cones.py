@@ -86,16 +86,6 @@ class Absolute:
         self._pull = -self._parts
         if target is not None:
             self._pull += (target - self._dp * self._ds) / self._slacks
-        return self._pulled()
-
-    def recentre(self, steps: Steps, target: float) -> Array:
-        """The offset that also brings the products after `steps` to within tenfold of `target`."""
-        products = (self._parts + steps[0] * self._dp) * (self._slacks + steps[1] * self._ds)
-        change = np.maximum(products.clip(target / 10, 10 * target) - products, -10 * target)
-        self._pull = self._pull + change / self._slacks
-        return self._pulled()
-
-    def _pulled(self) -> Array:
         self._offset = self._theta * (self._pull[1] - self._pull[0] + self._missed)
         return self._offset
 

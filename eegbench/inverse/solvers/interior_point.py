@@ -1,7 +1,6 @@
 """A primal-dual interior-point method for convex terms, on a subset of the coefficients."""
 
-from collections.abc import Iterator, Sequence
-from copy import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,16 +8,13 @@ import numpy as np
 from eegbench.core.records import Array
 from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_max, group_norms
-from eegbench.inverse.solvers.cones import Absolute, Cone, Steps, cone_for
+from eegbench.inverse.solvers.cones import Cone, Steps, cone_for
 from eegbench.inverse.solvers.normal_equations import NormalEquations
-from eegbench.inverse.solvers.solution import Approximation
 
 _MOST_STEPS = 100
 # A warm start is drawn into the interior by its expected gap, but its duals shrink no further.
 _MOST_SHRINKAGE = 0.1
 _REFINE_BELOW = 1e-6
-# A step shorter than this gets up to so many of Gondzio's (1996) centrality corrections.
-_SHORT, _CORRECTIONS = 0.7, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +34,16 @@ class Iterate:
 class Restriction:
     """The model with the coefficients outside `working` held at zero.
 
-    With `hold`, a norm's rows that reach outside the set keep a given dual, which makes them a
+    A norm's rows that reach outside the set keep a given dual, which makes them a
     linear term. Left free, their duals drift, and violate the constraints next to the set.
     """
 
-    def __init__(
-        self, form: Formulation, working: Array, penalties: Sequence[Penalty], hold: bool = True
-    ) -> None:
+    def __init__(self, form: Formulation, working: Array, penalties: Sequence[Penalty]) -> None:
         self.working, self.operators = working, form.full_operators
-        self.inner_rows, self.free_rows, self.cuts_rows = [], [], False
+        self.free_rows, self.cuts_rows = [], False
         for pattern, p in zip(form.patterns, penalties, strict=True):
             touching, outside = (group_max(pattern @ w > 0, p.size) for w in (working, ~working))
-            held = outside & (hold and p.kind != "l2")
-            self.inner_rows.append(~outside)
+            held = outside & (p.kind != "l2")
             self.free_rows.append(touching & ~held)
             self.cuts_rows |= bool((touching & held).any())
         columns = np.flatnonzero(working)
@@ -100,13 +93,12 @@ class InteriorPoint:
                 self._cones.append((cone_for(p)(p, entries[rows], inside, centre), rows))
         self.error = self._measure()
 
-    def steps(self, gap: float) -> Iterator[float]:
-        """Step until the restricted model's relative gap is about `gap`, yielding each new one."""
+    def converge(self, gap: float) -> None:
+        """Step until the restricted model's relative gap is about `gap`."""
         while (self.error > gap or not self._steps) and self._steps < _MOST_STEPS:
             self._step(refine=self.error < _REFINE_BELOW)
             self._steps += 1
             self.error = self._measure()
-            yield self.error
 
     def point(self) -> Iterate:
         restriction = self._restriction
@@ -119,15 +111,10 @@ class InteriorPoint:
             z[free] = self._z[rows] / p.weight
         return Iterate(x, self._u, duals)
 
-    def approximation(self) -> Approximation:
-        """From the system of the last step."""
-        return Approximation(float(self._u @ self._u), self._system.fitted_shares(), self.error)
-
     def degrees_of_freedom(self) -> float:
         """The barrier stands in for the Hessian: it tends to infinity on entries that are zero."""
         self._system.update([cone.hessian() for cone, _ in self._cones])
-        df = float(self._system.fitted_shares().sum())
-        return round(df) if self._polyhedral else df
+        return self._system.degrees_of_freedom()
 
     def tangent(self) -> tuple[Array, Array]:
         """The derivatives of x and u in the logarithm of lambda, from the system as it stands."""
@@ -160,20 +147,9 @@ class InteriorPoint:
         left = sum(cone.complementarity(steps) for cone in cones) / self._products
         target = left**3 * self._products / sum(cone.count for cone in cones)
         dx, du = self._direction([cone.offset(target) for cone in cones], refine)
-        steps = self._longest(caution := min(cone.caution for cone in cones))
-        for _ in range(_CORRECTIONS * (self._polyhedral and not refine)):
-            if steps.min() > _SHORT:
-                break
-            before = [(copy(cone), rows) for cone, rows in self._cones]
-            aim = np.minimum(1.5 * steps + 0.2, 1)
-            offsets = [it.recentre(aim, target) for it in cones if isinstance(it, Absolute)]
-            corrected, longer = self._direction(offsets, refine), self._longest(caution)
-            if longer.sum() <= steps.sum():
-                self._cones = before
-                break
-            (dx, du), steps = corrected, longer
+        steps = self._longest(min(cone.caution for cone in cones))
         self._x, self._u = self._x + steps[0] * dx, self._u + steps[1] * du
-        for cone, _ in self._cones:
+        for cone in cones:
             cone.advance(steps)
 
     def _longest(self, caution: float) -> Steps:

@@ -106,4 +106,4 @@ class Majorisation:
             directions = b.reshape(-1, p.size) / m[:, None]
             blocks.append(along if p.size == 1 else radial_blocks(across, along, directions))
         self._system.update(blocks)
-        return float(np.clip(self._system.fitted_shares().sum(), 0, len(self._data)))
+        return float(np.clip(self._system.degrees_of_freedom(), 0, len(self._data)))

@@ -1,6 +1,5 @@
 """The linear system of a Newton or MM step: sparse in the sources, plus a term of rank n."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,19 +9,6 @@ from scipy.linalg.lapack import dgetrf, dgetrs
 from eegbench.core.records import Array
 from eegbench.inverse.solvers.cholesky import SparseFactor
 from eegbench.inverse.solvers.panels import fill_reducing_order
-from eegbench.inverse.solvers.tiles import aligned, step_for
-
-
-class _Workspace(threading.local):
-    """For the two large arrays of the system in use. Fresh memory for each of a search's many
-    systems would cost as much as their arithmetic.
-    """
-
-    atoms = half = np.empty(0)
-    places: Array | None = None
-
-
-_workspace = _Workspace()
 
 
 class NormalEquations:
@@ -30,7 +16,6 @@ class NormalEquations:
 
     H is the terms' operators stacked. Theta is block diagonal, with a block per group of rows.
     The unknowns are taken in `order`: `H`, `atoms`, `a` and `x` all follow it.
-    A `solve` needs the thread's last `update` to have been this system's.
 
     places: the rows of `atoms` that the unknowns stand for, if not all.
     """
@@ -51,40 +36,24 @@ class NormalEquations:
         order = fill_reducing_order(abs(stacked).T @ pattern @ abs(stacked))
         self._factor = SparseFactor(stacked[:, order], pattern)
         self.order = order[self._factor.order]
-        self.H, self.Ht, self._all_atoms = self._factor.H, self._factor.Ht, atoms
-        self._places = self.order if places is None else places[self.order]
-
-    @property
-    def atoms(self) -> Array:
-        """Good until another system is used."""
-        n_unknowns, n = len(self._places), self._all_atoms.shape[1]
-        if len(_workspace.atoms) < (size := len(self._all_atoms) * step_for(n)):
-            _workspace.atoms, _workspace.half, _workspace.places = (
-                aligned(size),
-                aligned(size),
-                None,
-            )
-        atoms = _workspace.atoms[: n_unknowns * n].reshape(-1, n)
-        if _workspace.places is not self._places:
-            self._all_atoms.take(self._places, axis=0, out=atoms, mode="clip")
-            _workspace.places = self._places
-        return atoms
+        self.H, self.Ht = self._factor.H, self._factor.Ht
+        self.atoms = atoms.take(self.order if places is None else places[self.order], axis=0)
 
     def update(self, blocks: Sequence[Array]) -> None:
         """Take Theta from each term's blocks: (n_groups, size, size), or (n_rows,) at size one."""
         self._factor.update(np.concatenate([block.ravel() for block in blocks]))
-        self._half, gram = self._factor.gram(self.atoms, _workspace.half)
+        self._half, gram = self._factor.gram(self.atoms)
         self._lu = dgetrf(2 * gram + np.eye(len(gram)))[:2]
 
     def solve(self, a: Array, b: Array) -> tuple[Array, Array]:
-        assert _workspace.places is self._places
         y = self._factor.forward(a)
         u = dgetrs(*self._lu, b - (y / self._factor.pivots) @ self._half)[0]
         return self._factor.backward((y + self._half @ (2 * u)) / self._factor.pivots), u
 
-    def fitted_shares(self) -> Array:
-        """The eigenvalues of the fit's Jacobian, if Theta is the penalty's Hessian."""
-        return 1 - np.linalg.eigvalsh(dgetrs(*self._lu, np.eye(len(self._lu[1])))[0])
+    def degrees_of_freedom(self) -> float:
+        """The trace of the fit's Jacobian, if Theta is the penalty's Hessian."""
+        n = len(self._lu[1])
+        return float(n - dgetrs(*self._lu, np.eye(n))[0].trace())
 
 
 def radial_blocks(across: Array, along: Array, directions: Array) -> Array:

@@ -57,19 +57,6 @@ class Solution:
         return cls(values, rss, penalty, df, gap, gap <= tolerance, support)
 
 
-@dataclass(frozen=True, eq=False)
-class Approximation:
-    """RSS and df on the way to a minimum, while a barrier still rounds off the penalty's corners.
-
-    shares: the eigenvalues of the fit's Jacobian. They sum to df, and each ends at 0 or 1.
-    error: the relative gap that is left.
-    """
-
-    rss: float
-    shares: Array
-    error: float = 0.0
-
-
 class Solver(Protocol):
     """A solver keeps its last solution, and starts the next from it."""
 

@@ -1,6 +1,5 @@
 """Any convex list of terms, by an interior-point method on a working set of coefficients."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,13 +20,14 @@ from eegbench.inverse.solvers.solution import (
 # A second norm gives solutions tails that fall tenfold every few points and never quite end.
 # Cutting them off keeps the set small, at the price of this gap.
 TAIL_TOLERANCE = 1e-4
-_FAINT = 3e-6
+# Parts of the largest coefficient. In a rough solution, the barrier's dust is higher.
+_FAINT, _ROUGH_FAINT = 3e-6, 1e-3
 # The set is checked at these fractions of the final gap, so that a wrong one is given up early.
 _CHECKS = (1e4, 1e2, 1.0)
 # A lambda further than this ratio from the last one solved starts cold.
-_NEAR = 0.4
-# The gap to expect of a start from another lambda or set, and of one that is known to be near.
-_WARM_GAP, _NEAR_GAP = 0.03, 1e-3
+_NEAR = 0.1
+# The gap to expect of a start from another lambda or set.
+_WARM_GAP = 0.03
 _NEARLY_ALL = 0.7
 _SLACK_PRESSURE = 0.99
 _NO_DF = 1e-4
@@ -59,7 +59,8 @@ class WorkingSet:
         self._data = np.empty(0)
         self._restriction: Restriction | None = None
 
-    def solve(self, data: Array, penalties: Sequence[Penalty]) -> Solution:
+    def solve(self, data: Array, penalties: Sequence[Penalty], rough: bool = False) -> Solution:
+        """rough: stop at the first check, while the barrier still makes df a smooth function."""
         if np.array_equal(data, self._data):
             last = self._last
             x, u, duals = last.point.x, last.point.u, last.point.duals
@@ -72,29 +73,20 @@ class WorkingSet:
                 if ahead.converged:
                     return ahead
             if _NEAR < ratio < 1 / _NEAR:
-                return self._minimise(Iterate(x, u + (ratio - 1) * last.du, duals), penalties)
+                start = Iterate(x, u + (ratio - 1) * last.du, duals)
+                return self._minimise(start, penalties, rough)
         self._data, self._screen = data, Screen.of(self.form, penalties)
         if self._screen is None:
-            return self._minimise(Iterate.cold(self.form, data), penalties)
-        return self._minimise(self._screen.first_point(data, penalties), penalties)
+            return self._minimise(Iterate.cold(self.form, data), penalties, rough)
+        return self._minimise(self._screen.first_point(data, penalties), penalties, rough)
 
-    def finish(
-        self, data: Array, penalties: Sequence[Penalty], start: Iterate, working: Array
-    ) -> Solution:
-        """Solve from a point that is known to be near, on at least the set `working`."""
-        self._data, self._screen = data, Screen.of(self.form, penalties)
-        return self._minimise(start, penalties, working)
-
-    def _minimise(
-        self, point: Iterate, penalties: Sequence[Penalty], working: Array | None = None
-    ) -> Solution:
+    def _minimise(self, point: Iterate, penalties: Sequence[Penalty], rough: bool) -> Solution:
         screen, held = self._screen, point.duals
-        known = wanted = np.abs(point.x) > _FAINT * np.abs(point.x).max()
-        start_gap = _WARM_GAP if working is None else _NEAR_GAP
-        if working is None:
-            working = np.full(len(point.x), screen is None)
-            if screen is not None and known.any():
-                working = self._last.restriction.working & screen.widened(known, rings=3)
+        faint = _ROUGH_FAINT if rough else _FAINT
+        known = wanted = np.abs(point.x) > faint * np.abs(point.x).max()
+        working = np.full(len(point.x), screen is None)
+        if screen is not None and known.any():
+            working = self._last.restriction.working & screen.widened(known, rings=3)
         while True:
             if screen is not None:
                 held = screen.relieved(point.u, point.duals, penalties)
@@ -107,17 +99,18 @@ class WorkingSet:
             if self._restriction is None or not np.array_equal(working, self._restriction.working):
                 self._restriction = Restriction(self.form, working, penalties)
             restriction = self._restriction
-            method = InteriorPoint(restriction, self._data, penalties, point, held, start_gap)
-            for check in _CHECKS:
+            method = InteriorPoint(restriction, self._data, penalties, point, held, _WARM_GAP)
+            for check in _CHECKS[:1] if rough else _CHECKS:
                 gap = check * _tolerance(restriction) / 100
-                deque(method.steps(gap), maxlen=0)
+                method.converge(gap)
                 point = self._completed(method.point(), penalties)
                 wanted = self._missing(restriction, point, penalties, gap)
                 if screen is not None and wanted.any():
-                    known, wanted, start_gap = working, screen.widened(wanted), _WARM_GAP
+                    known, wanted = working, screen.widened(wanted)
                     break
             else:
                 df = method.degrees_of_freedom()
+                df = round(df) if not rough and all(p.polyhedral for p in penalties) else df
                 self._last = _Minimum(
                     point, penalties[0].weight, df, *method.tangent(), restriction
                 )

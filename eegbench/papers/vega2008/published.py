@@ -10,11 +10,6 @@ from eegbench.core.records import MethodFacts
 from eegbench.inverse.measures.maps import normalised_ratio
 from eegbench.simulation.patches import PAPER_REGIONS
 
-CITATION = (
-    "Vega-Hernández M, Martínez-Montes E, Sánchez-Bornot JM, Lage-Castellanos A, Valdés-Sosa PA "
-    "(2008). Penalized least squares methods for solving the EEG inverse problem. "
-    "Statistica Sinica 18, 1535–1551."
-)
 MEASURES = ("en", "bn", "vn")
 REGIONS = tuple(PAPER_REGIONS)
 EIGHT = {

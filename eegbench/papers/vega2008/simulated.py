@@ -13,12 +13,12 @@ from eegbench.experiments.localise.conclusions import read_table
 from eegbench.experiments.localise.config import InvertConfig
 from eegbench.experiments.localise.files import open_simulation
 from eegbench.experiments.provenance import read_methods
+from eegbench.inverse.methods.presets import PAPER
 from eegbench.inverse.source_maps import SourceMap
 from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims, figures
 from eegbench.papers.vega2008.claims import enet_counts
 from eegbench.papers.vega2008.published import (
-    CITATION,
     EIGHT,
     MEASURES,
     REGIONS,
@@ -114,7 +114,7 @@ def _about_table_1(scores: pd.DataFrame, chance: pd.Series) -> Iterator[Text]:
         "data are simulated. The paper's grid, source positions and operators are in a supplement "
         "that we do not have, so ours differ, and nothing was tuned toward its numbers. "
         "LFusion L is LFusion on the Laplacian, as the paper's Discussion uses the name. The "
-        f"published numbers are those of {CITATION}"
+        f"published numbers are those of {PAPER}"
     )
     if (ours := scores[scores["method"].isin(EIGHT)]).empty:
         return

@@ -55,7 +55,7 @@ def test_any_convex_list_of_terms_agrees_with_cvxpy(text, make):
 @pytest.mark.parametrize("name", CONVEX)
 def test_every_solution_of_a_path_is_certified(name):
     model = model_of(lattice(2, n_electrodes=32), PRESETS[name])
-    path = model.path(model.lambdas())
+    path = list(model.path(model.lambdas()))
     assert len(path) == 60
     assert max(solution.gap for solution in path) <= (1e-4 if name == "lfused" else 1e-6)
     assert path[-1].rss < 1e-3 * path[0].rss

@@ -1,4 +1,4 @@
-"""GCV without a whole path must choose what the whole path does."""
+"""Where GCV's search ends for sparse models, and its coarse grid for the slow ones."""
 
 from dataclasses import replace
 
@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from eegbench.inverse import selection
 from eegbench.inverse.penalised.model import estimate
 from eegbench.inverse.solvers import working_set
 from eegbench.inverse.solvers.cholesky import SparseFactor
-from tests.inverse.oracle import PRESETS, terms_of
+from tests.inverse.oracle import PRESETS, minimum, objective, terms_of
 from tests.inverse.problems import lattice, model_of, shell, surface
 
 
@@ -22,25 +21,55 @@ def pure_noise():
 PROBLEMS = {
     "lattice": lambda: lattice(4),
     "many sensors": lambda: lattice(5, n_electrodes=32),
-    "model error": lambda: replace(lattice(4), model_error=0.1),
     "surface": surface,
     "shell": shell,
     "noise": pure_noise,
 }
 
 
+def exact_scores(problem, terms, step=3):
+    """Each step's lambda down to the first that leaves at most one df, and GCV there."""
+    model, n = model_of(problem, terms), len(problem.data)
+    rows = []
+    for lam in model.lambdas()[step - 1 :: step]:
+        solution = model.solve(model.data, lam)
+        df = solution.df + n - len(model.setup.form.basis)
+        rows.append((lam, n * solution.rss / max(n - df, 1e-9) ** 2))
+        if df >= n - 1:
+            break
+    return np.array(rows).T
+
+
+@pytest.mark.parametrize("name", ["lattice", "many sensors", "surface", "noise"])
+@pytest.mark.parametrize(("method", "step"), [("lasso", 1), ("lfusion-l", 1), ("lfusion", 3)])
+def test_a_sparse_model_takes_the_least_gcv_before_the_fit_is_exact(method, step, name):
+    problem = PROBLEMS[name]()
+    lambdas, scores = exact_scores(problem, PRESETS[method], step)
+    result = estimate(problem, PRESETS[method])
+    assert (result.lam, result.gcv) == pytest.approx((lambdas[scores.argmin()], scores.min()))
+
+
 @pytest.mark.parametrize("name", PROBLEMS)
-def test_the_search_chooses_as_a_path_over_all_coefficients_does(name, monkeypatch):
+def test_lfused_solves_exactly_at_a_lambda_whose_exact_gcv_is_near_the_least(name, monkeypatch):
     problem, terms = PROBLEMS[name](), PRESETS["lfused"]
     result = estimate(problem, terms)
-    monkeypatch.setattr(working_set, "_NEARLY_ALL", 0)
-    model = model_of(problem, terms)
-    path = model.path(model.lambdas())
-    columns = np.array([(s.rss, s.df, s.penalty) for s in path]).T
-    index, edge = selection.choose("gcv", selection.Path(*columns), problem)
-    assert (result.lam, result.edge) == (pytest.approx(model.lambdas()[index]), edge)
-    assert result.df == path[index].df
+    reached = objective(problem, terms, result.weights, result.sources[:, 0]).value
     assert result.converged
+    assert reached == pytest.approx(minimum(problem, terms, result.weights), rel=1e-4)
+    monkeypatch.setattr(working_set, "_NEARLY_ALL", 0)
+    lambdas, scores = exact_scores(problem, terms)
+    # One degree of freedom more or less can change a score fourfold.
+    assert scores[np.abs(np.log(lambdas / result.lam)).argmin()] <= 4 * scores.min()
+
+
+@pytest.mark.parametrize("name", ["lfusion", "lfused"])
+def test_with_a_model_error_gcv_fits_no_closer_than_the_noise(name):
+    problem = replace(
+        lattice(4), model_error=0.1, noise_variance=0.1 * np.mean(lattice(4).data ** 2)
+    )
+    limit = estimate(problem, PRESETS[name], "discrepancy")
+    assert estimate(replace(problem, model_error=0.0), PRESETS[name]).lam < limit.lam
+    assert estimate(problem, PRESETS[name]).lam == pytest.approx(limit.lam)
 
 
 @pytest.mark.parametrize("text", ["l1 + l1:laplacian-zero", "l1 + l1:gradient"])
