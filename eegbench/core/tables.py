@@ -60,6 +60,8 @@ def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
 
     result = frame.copy()
     for column in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
-        if frame[column].notna().any():  # `map` would turn an empty one into numbers.
+        # A long table repeats a few names, and mostly none of them changes.
+        texts = {cell for cell in frame[column].tolist() if isinstance(cell, str)}
+        if any(change(text) != text for text in texts):
             result[column] = frame[column].map(changed)
     return result.rename(columns=changed)

@@ -7,6 +7,7 @@ and the parent only waits to end it and all that it started.
 
 import ctypes
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def main(driver: int, scratch: Path) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     faulthandler.enable()
+    # The libraries' many objects are no garbage, so it is seldom sought while they load.
+    gc.set_threshold(200_000)
     from eegbench.engine.worker import serve
 
     serve(os.fdopen(calls, "rb"), os.fdopen(replies, "wb"), log, scratch)

@@ -1,6 +1,7 @@
 """What runs inside a worker process: one call after another."""
 
 import ctypes
+import gc
 import math
 import os
 import pickle
@@ -62,6 +63,7 @@ def serve(calls: BinaryIO, replies: BinaryIO, log: int, scratch: Path) -> None:
             os.write(log, b"\n" + END_OF_LOG)
             send(reply)
             del job, arrays, reply
+            gc.collect(0)  # What the call left in cycles, such as a figure.
 
 
 def _run(

@@ -1,7 +1,4 @@
-"""The one way in which a method is called: seeded, timed and checked.
-
-It imports no measure, so that editing one refits nothing.
-"""
+"""The one way in which a method is called: seeded, timed and checked."""
 
 import random
 from collections.abc import Mapping

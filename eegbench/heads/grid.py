@@ -119,6 +119,19 @@ def sphere_triangles(vertices: Array) -> Array:
     return np.where(inward[:, None], triangles[:, ::-1], triangles)
 
 
+def face_normals(vertices: Array, triangles: Array) -> Array:
+    """Each is as long as twice its triangle's area."""
+    first, second, third = vertices[triangles.T]
+    return np.cross(second - first, third - first)
+
+
+def vertex_normals(vertices: Array, triangles: Array) -> Array:
+    """Unit vectors: the mean over the triangles around each vertex, weighted by area."""
+    summed = np.zeros_like(vertices)
+    np.add.at(summed, triangles, face_normals(vertices, triangles)[:, None])
+    return summed / np.linalg.norm(summed, axis=1, keepdims=True)
+
+
 def mesh_edges(triangles: Array) -> Array:
     return unique_pairs(triangles[:, [[0, 1], [1, 2], [2, 0]]])
 

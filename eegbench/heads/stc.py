@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import mne
+import nibabel
 import numpy as np
 from mne.transforms import Transform
 from scipy.sparse import eye_array
@@ -13,7 +14,7 @@ from scipy.spatial import KDTree
 from eegbench.core.records import Array
 from eegbench.heads.forward import read_source_space
 from eegbench.heads.grid import Grid
-from eegbench.heads.volumes import lattice_of, write_nifti
+from eegbench.heads.volumes import lattice_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class MapSpace:
     spaces: the `mne.SourceSpaces`; None for the template's cortex, which is fsaverage's own.
     vertices: the numbers in use, in each part of the source space.
     point: for each of those in turn, its point of the grid, or -1 for one that was dropped.
-    to_scanner: as in `write_nifti`.
+    to_scanner: (4, 4), in mm, from a subject's own frame to that of their MRI; None for MNI152.
     """
 
     grid: Grid
@@ -38,7 +39,15 @@ class MapSpace:
             self.spaces.save(folder / "grid-src.fif", verbose="error")
 
     def write_volume(self, path: Path, values: Array, description: str) -> None:
-        write_nifti(path, self.grid.points_mm, values, description, self.to_scanner)
+        """`values` (point,) as a NIfTI file."""
+        lattice, is_mni = lattice_of(self.grid.points_mm), self.to_scanner is None
+        affine = lattice.affine if self.to_scanner is None else self.to_scanner @ lattice.affine
+        image = nibabel.Nifti1Image(lattice.volume(values).astype(np.float32), affine)
+        for set_form in (image.set_sform, image.set_qform):
+            set_form(affine, code="mni" if is_mni else "aligned")
+        image.header.set_xyzt_units("mm")
+        image.header["descrip"] = description
+        image.to_filename(path)
 
     def write_stc(self, stem: Path, values: Array, time_s: float, step_s: float) -> None:
         """`values` (point,) or (point, time), as `<stem>-lh.stc` and `-rh.stc`, or `-vl.stc`."""

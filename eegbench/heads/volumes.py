@@ -1,9 +1,7 @@
 """Values at source points as volumes."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-import nibabel
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -57,21 +55,3 @@ def lattice_of(points_mm: Array) -> Lattice:
     reach = np.sqrt(3) / 2 * max(spacing, voxel)  # From the centre of a cube to its corner.
     distance, nearest = KDTree(points_mm).query(centres, distance_upper_bound=reach)
     return Lattice(np.where(np.isfinite(distance), nearest, -1), origin, voxel)
-
-
-def write_nifti(
-    path: Path, points_mm: Array, values: Array, description: str, to_scanner: Array | None = None
-) -> None:
-    """Write one value per point as a volume.
-
-    to_scanner: (4, 4), in mm, from a subject's own frame to that of their MRI; None for MNI152.
-    """
-    lattice = lattice_of(points_mm)
-    affine = lattice.affine if to_scanner is None else to_scanner @ lattice.affine
-    image = nibabel.Nifti1Image(lattice.volume(values).astype(np.float32), affine)
-    space = "mni" if to_scanner is None else "aligned"
-    image.set_sform(affine, code=space)
-    image.set_qform(affine, code=space)
-    image.header.set_xyzt_units("mm")
-    image.header["descrip"] = description
-    image.to_filename(path)

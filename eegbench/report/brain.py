@@ -109,26 +109,21 @@ def draw_projection(
     *,
     threshold: float = 0.0,
     highest: float | None = None,
+    glass: bool = True,
 ) -> None:
-    """Draw the strongest of `values` (n_points,) along the line of sight, in a glass brain."""
+    """Draw the strongest of `values` (n_points,) along the line of sight.
+
+    glass: in the template's outlines, or else, for a person's own head, on the points' shadow.
+    """
     hidden, lattice = VIEWS.index(view), lattice_of(points_mm)
     plane, filled = lattice.volume(values).max(axis=hidden), lattice.point.max(axis=hidden) >= 0
     rgba = _painted(view, lattice, plane, filled, threshold, highest or values.max())
-    _show(axes, view, overlay(np.ones(rgba.shape[:2]), rgba))
-    for width, lines in _outlines(view).items():
+    across, up = (_cubic(lattice, axis) for axis in shown_axes(view))
+    shadow = (across @ filled @ up.T > 0.5) & (not glass)
+    _show(axes, view, overlay(np.where(shadow, 0.88, 1.0), rgba))
+    for width, lines in _outlines(view).items() if glass else ():
         # add_patch would measure every curve, to widen limits that are already set.
         axes.add_artist(PathPatch(lines, fill=False, linewidth=width, edgecolor="0.2", alpha=0.7))
-
-
-def draw_silhouette(
-    axes: Axes, points_mm: Array, values: Array, view: View, *, threshold: float, highest: float
-) -> None:
-    """As `draw_projection`, on the shadow of the points themselves, for a person's own head."""
-    hidden, lattice = VIEWS.index(view), lattice_of(points_mm)
-    plane, filled = lattice.volume(values).max(axis=hidden), lattice.point.max(axis=hidden) >= 0
-    across, up = (_cubic(lattice, axis) for axis in shown_axes(view))
-    grey = np.where(across @ filled @ up.T > 0.5, 0.88, 1.0)
-    _show(axes, view, overlay(grey, _painted(view, lattice, plane, filled, threshold, highest)))
 
 
 def centring(points_mm: Array) -> Array:

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
-from eegbench.heads.grid import typical_spacing
+from eegbench.heads.grid import face_normals, typical_spacing, vertex_normals
 from eegbench.heads.templates import fsaverage
 from eegbench.report.brain import colours, overlay, ring
 
@@ -159,7 +159,7 @@ def _raster(view: View) -> _Raster:
     triangles = surface.triangles[side * surface.side[surface.triangles[:, 0]] >= 0]
     places -= places[triangles.ravel()].min(axis=0) - 3
     width, height = places[triangles.ravel(), :2].max(axis=0).astype(int) + 4
-    triangles = triangles[_normals(places, triangles)[:, 2] > 1e-9]
+    triangles = triangles[face_normals(places, triangles)[:, 2] > 1e-9]
 
     # Try every pixel in each triangle's bounding box.
     corners = places[triangles]
@@ -191,13 +191,6 @@ def _raster(view: View) -> _Raster:
 def _shading(view: View) -> tuple[Array, Array]:
     """For each covered pixel, the grey of gyrus or sulcus, and the light that falls on it."""
     surface, raster = _surface(), _raster(view)
-    normals = np.zeros_like(raster.places)
-    np.add.at(normals, surface.triangles, _normals(raster.places, surface.triangles)[:, None])
-    facing = normals @ [-0.2, 0.3, 0.93] / np.linalg.norm(normals, axis=1)
+    facing = vertex_normals(raster.places, surface.triangles) @ [-0.2, 0.3, 0.93]
     grey = 0.82 - 0.11 * np.tanh(4 * raster(surface.sulcal_depth))
     return grey, 0.5 + 0.5 * raster(facing).clip(0, 1)
-
-
-def _normals(vertices: Array, triangles: Array) -> Array:
-    first, second, third = vertices[triangles.T]
-    return np.cross(second - first, third - first)

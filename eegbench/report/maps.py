@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -88,11 +88,10 @@ def _draw_views(
     highest: float,
 ) -> None:
     marks, values = np.reshape(panel.marks_mm, (-1, 3)), panel.values
+    scale: dict[str, Any] = {"threshold": threshold, "highest": highest}
     if style == "cortex":
         for axes, side in zip(views, _CORTEX_VIEWS + _INNER_VIEWS, strict=True):
-            cortex.draw_cortex(
-                axes, points_mm, values, side, threshold=threshold, highest=highest, marks_mm=marks
-            )
+            cortex.draw_cortex(axes, points_mm, values, side, marks_mm=marks, **scale)
         for axes, word in zip(views[3:], ("left", "right", "top, bottom"), strict=True):
             _underline(axes, word)
         brain.mark_sides(views[2])
@@ -105,14 +104,11 @@ def _draw_views(
         for mark, radius in zip(marks, panel.radii_mm, strict=False):
             brain.mark_ball(axes, view, mark, radius)
         if style != "slices":
-            draw = brain.draw_projection if style == "glass" else brain.draw_silhouette
-            draw(axes, points_mm, values, view, threshold=threshold, highest=highest)
+            brain.draw_projection(axes, points_mm, values, view, glass=style == "glass", **scale)
             brain.mark_point(axes, view, marks)
         else:
             at = centre[hidden]
-            brain.draw_slice(
-                axes, points_mm, values, at, view, threshold=threshold, highest=highest
-            )
+            brain.draw_slice(axes, points_mm, values, at, view, **scale)
             brain.mark_point(axes, view, marks[np.abs(marks[:, hidden] - at) <= 5])
             _underline(axes, f"{'xyz'[hidden]} = {round(at)}".replace("-", "−"))
     brain.mark_sides(views[2])

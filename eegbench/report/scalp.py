@@ -1,12 +1,11 @@
-"""Many scalp maps in one axes: one interpolation matrix serves them all."""
+"""Many scalp maps in one axes: one spline serves them all."""
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from scipy.interpolate import RBFInterpolator
+from scipy.interpolate import CubicSpline, RBFInterpolator
 
-from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.heads.dipoles import SCALP_MM
 
@@ -14,6 +13,8 @@ from eegbench.heads.dipoles import SCALP_MM
 RADIUS = 0.42
 # Across a map: more when there are few, since each is then drawn larger.
 _FEWEST_PIXELS, _MOST_PIXELS = 112, 384
+# The spline is evaluated at this many places across a map, which is several between electrodes.
+_KNOTS = 64
 _LEVELS = 15
 
 
@@ -26,10 +27,10 @@ def draw_maps(ax: Axes, maps: Array, directions: Array, cells: Array) -> None:
     scaled = centred / np.maximum(np.abs(centred).max(axis=1, keepdims=True), 1e-300)
     n_columns, n_rows = cells.max(axis=0) + 1
     size = max(_FEWEST_PIXELS, _MOST_PIXELS // max(n_columns, n_rows))
-    inside, interpolation = _interpolation(directions, size)
+    steps = (np.arange(size) + 0.5) / size - 0.5
     palette = colormaps["RdBu_r"].resampled(_LEVELS)
-    tiles = np.full((len(maps), size, size, 4), 255, dtype=np.uint8)
-    tiles[:, inside] = palette(scaled @ interpolation.T / 2.3 + 0.5, bytes=True)
+    tiles = palette(_interpolated(scaled, directions, steps) / 2.3 + 0.5, bytes=True)
+    tiles[:, np.hypot(steps[:, None], steps) > RADIUS] = 255
     # An image for each column, since sheets leave most of the page between them to other things.
     for column in np.unique(cells[:, 0]):
         strip = np.full((n_rows, size, size, 4), 255, dtype=np.uint8)
@@ -70,15 +71,14 @@ def _reach(directions: Array) -> float:
     return max(np.pi / 2, float(np.arccos(directions[:, 2].min())))
 
 
-@memoised
-def _interpolation(directions: Array, size: int) -> tuple[Array, Array]:
-    """The pixels of a tile that lie on the head, and a thin-plate spline's weights for them."""
+def _interpolated(maps: Array, directions: Array, steps: Array) -> Array:
+    """(n_maps, row, column) by a thin-plate spline, for pixels at `steps` from the centre."""
     polar = np.arccos(np.clip(directions[:, 2], -1, 1)) / _reach(directions)
     azimuth = np.arctan2(directions[:, 1], directions[:, 0])
     electrodes = RADIUS * polar[:, None] * np.column_stack([np.cos(azimuth), -np.sin(azimuth)])
-    steps = (np.arange(size) + 0.5) / size - 0.5
-    pixels = np.stack(np.meshgrid(steps, steps), axis=-1)
-    inside = np.linalg.norm(pixels, axis=-1) <= RADIUS
     # A little smoothing keeps the system solvable if two electrodes coincide.
-    spline = RBFInterpolator(electrodes, np.eye(len(electrodes)), smoothing=1e-6)
-    return inside, spline(pixels[inside])
+    spline = RBFInterpolator(electrodes, maps.T, smoothing=1e-6)
+    knots = np.linspace(-RADIUS, RADIUS, _KNOTS)
+    coarse = spline(np.stack(np.meshgrid(knots, knots), axis=-1).reshape(-1, 2))
+    finer = CubicSpline(knots, np.eye(_KNOTS))(steps.clip(-RADIUS, RADIUS))
+    return finer @ coarse.T.reshape(-1, _KNOTS, _KNOTS) @ finer.T

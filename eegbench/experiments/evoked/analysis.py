@@ -1,8 +1,13 @@
-"""One condition of one subject, from its trials to its answer and its files."""
+"""One subject's conditions, each from its trials to its answer and its files."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import zip_longest
+from operator import call
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +18,7 @@ from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.conditions import EvokedData, read_covariance
 from eegbench.experiments.evoked.config import DEFAULT_METHODS, FEWEST_PLANTED, EvokedConfig
-from eegbench.experiments.evoked.currents import clusters_of, filter_of, region_courses
+from eegbench.experiments.evoked.currents import Filter, clusters_of, filter_of, region_courses
 from eegbench.experiments.evoked.exports import export_maps
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
 from eegbench.experiments.evoked.locations import Answer, answer
@@ -26,6 +31,7 @@ from eegbench.experiments.evoked.response import (
 )
 from eegbench.experiments.evoked.results import (
     POSITION,
+    Clusters,
     EvokedResults,
     Facts,
     peak_table,
@@ -35,6 +41,7 @@ from eegbench.experiments.evoked.results import (
 from eegbench.experiments.evoked.rhythm import BandResponse, band_response, power_table
 from eegbench.experiments.provenance import Failure
 from eegbench.heads.atlas import supported_name
+from eegbench.heads.head import Head
 from eegbench.inverse.hotelling import bonferroni_threshold
 from eegbench.inverse.selection import check_parameters
 from eegbench.recordings.records import Trials
@@ -47,14 +54,27 @@ _MEMBERS_PART = 1 / 3
 
 @dataclass(frozen=True)
 class AnalysisPlan:
-    """What all analyses of a run share. folder: the run's; `lead` names what goes at its top."""
+    """What all analyses of a run share.
+
+    folder: the run's, at whose top the first condition of `lead` goes.
+    """
 
     run: Run
     config: EvokedConfig
     methods: Sequence[Chosen]
     moment: Moment
     folder: Path
-    lead: tuple[str, str]
+    lead: EvokedData
+    filters: dict[Head, Filter] = field(default_factory=dict)
+
+    def filter_for(self, subject: EvokedData) -> Filter:
+        """The lead's filter is kept, since it serves all who share its head and projections."""
+        removed = subject.lead.projections, self.lead.lead.projections
+        if subject.head is not self.lead.head or not np.array_equal(*removed):
+            return filter_of(self.run, subject)
+        if subject.head not in self.filters:
+            self.filters[subject.head] = filter_of(self.run, subject)
+        return self.filters[subject.head]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,24 +87,68 @@ class Analysis:
 
 
 def analyse(
-    plan: AnalysisPlan, subject: EvokedData, condition: str, folder: Path, method: str | None = None
+    plan: AnalysisPlan, subject: EvokedData, answering: Sequence[str | None] = ()
+) -> list[Analysis]:
+    """Each condition in turn. answering: for a member, the group's method in each."""
+    responses = [_measured(plan, subject, trials) for trials in subject.conditions.values()]
+    if subject is not plan.lead:
+        plan = _for_member(plan, responses, answering)
+    analyses, taken = list[Analysis](), set[str]()
+    for condition, response, method in zip_longest(subject.conditions, responses, answering):
+        name = re.sub(r"[^\w+-]+", "_", condition)[:80]
+        name = f"{name}_{len(analyses) + 1}" if name.casefold() in taken else name
+        taken.add(name.casefold())
+        is_lead = subject is plan.lead and not analyses
+        folder = plan.folder if is_lead else plan.folder / "each" / subject.name / name
+        analyses.append(_analyse(plan, subject, condition, response, folder, method))
+    return analyses
+
+
+def _for_member(
+    plan: AnalysisPlan, responses: Sequence[Response], answering: Sequence[str | None]
+) -> AnalysisPlan:
+    """Unless all maps are wanted: the method that answers, or a quick one if nothing stands out."""
+    config = plan.config
+    if config.wants_all_maps:
+        return replace(plan, config=config.model_copy(update={"all_maps": True}))
+    is_clear = config.band or any(it.stands_out(config.alpha) for it in responses)
+    wanted = answering if is_clear else ["sloreta"]
+    methods = [entry for entry in plan.methods if entry.label in wanted] or plan.methods[:1]
+    return replace(plan, methods=methods, config=config.model_copy(update={"t2": False}))
+
+
+def _analyse(
+    plan: AnalysisPlan,
+    subject: EvokedData,
+    condition: str,
+    response: Response,
+    folder: Path,
+    method: str | None,
 ) -> Analysis:
     """Write into `folder`. method: the one that answers for the group, if this is a member."""
     config, trials, head = plan.config, subject.conditions[condition], subject.head
-    is_lead = (subject.name, condition) == plan.lead
-    response = measured(plan, subject, trials)
+    is_lead, is_member = folder == plan.folder, subject is not plan.lead
     for entry in plan.methods:
         check_parameters(entry.parameters, response.problem())
     facts = _facts(plan, subject, trials, response)
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
-    is_member = subject.name != plan.lead[0]
-    found, located = _solve(plan, fitter, facts, method, is_member=is_member, shown=is_lead)
 
-    currents = filter_of(plan.run, subject)
-    clusters = None
-    if subject.is_group and (response.noise or not config.band):
-        clusters = clusters_of(plan.run, config, response, currents, head, plan.moment)
+    # Two rounds, each of all the steps that need not wait for one another.
+    tasks: list[partial[Any]] = [
+        *(partial(invert, fitter, it) for it in plan.methods),
+        partial(plan.filter_for, subject),
+    ]
+    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead)
+    found = {it.row["method"]: it for it in inversions}
+    tasks = [
+        partial(_answer, plan, fitter, found, method, is_member),
+        partial(_clusters, plan, subject, response, currents),
+        *(partial(_tested, plan, fitter, facts, it, found[it.label]) for it in plan.methods),
+    ]
+    located, clusters, *inversions = in_order(plan.run, call, tasks, "Testing" * is_lead)
+    found = dict(zip(found, inversions, strict=True))
+
     peaks = peak_table([each.row for each in found.values()], tested=bool(facts.t2_threshold))
     maps = {label: each.maps for label, each in found.items() if each.maps}
     band = response if isinstance(response, BandResponse) else None
@@ -127,7 +191,7 @@ def analyse(
     )
 
 
-def measured(plan: AnalysisPlan, subject: EvokedData, trials: Trials) -> Response:
+def _measured(plan: AnalysisPlan, subject: EvokedData, trials: Trials) -> Response:
     config, own = plan.config, plan.config.noise_covariance
     if config.band:
         return band_response(trials, subject, config)
@@ -141,19 +205,16 @@ def measured(plan: AnalysisPlan, subject: EvokedData, trials: Trials) -> Respons
     )
 
 
-def _solve(
+def _answer(
     plan: AnalysisPlan,
     fitter: ResponseFitter,
-    facts: Facts,
+    found: dict[str, Inversion],
     method: str | None,
-    *,
     is_member: bool,
-    shown: bool,
-) -> tuple[dict[str, Inversion], Answer]:
-    """Every method's maps, by label, and the answer."""
-    methods, stands_out = plan.methods, fitter.response.stands_out(plan.config.alpha)
-    found = _each(plan, lambda entry: invert(fitter, entry), "Inverting" if shown else "")
-    rivals = [entry for entry in methods if len(found[entry.label].peaks_mm)]
+) -> Answer:
+    if not fitter.response.stands_out(plan.config.alpha):
+        return Answer()
+    rivals = [entry for entry in plan.methods if len(found[entry.label].peaks_mm)]
     rivals = [entry for entry in rivals if entry.label == method] or rivals
     if tuple(found) == DEFAULT_METHODS:  # Nobody asked for a comparison.
         rivals = rivals[:1]
@@ -161,23 +222,26 @@ def _solve(
     if is_member and n_cases:
         has_radii = any(found[entry.label].places for entry in rivals)
         n_cases = 0 if has_radii else max(round(_MEMBERS_PART * n_cases), FEWEST_PLANTED)
-    located = answer(fitter, rivals, found, n_cases) if stands_out else Answer()
-    if facts.t2_threshold:
-        # A method that shapes its filter to the average can make noise look consistent over
-        # the trials. A test at the sensors owes nothing to the method, so it comes first.
-        threshold = facts.t2_threshold if stands_out else np.inf
-        found = _each(
-            plan,
-            lambda entry: with_t2(fitter, entry, found[entry.label], threshold),
-            "Testing the trials" if shown else "",
-        )
-    return found, located
+    return answer(fitter, rivals, found, n_cases)
 
 
-def _each(
-    plan: AnalysisPlan, task: Callable[[Chosen], Inversion], title: str
-) -> dict[str, Inversion]:
-    return {it.row["method"]: it for it in in_order(plan.run, task, plan.methods, title)}
+def _clusters(
+    plan: AnalysisPlan, subject: EvokedData, response: Response, currents: Filter
+) -> Clusters | None:
+    if not subject.is_group or (plan.config.band and not response.noise):
+        return None
+    return clusters_of(plan.run, plan.config, response, currents, subject.head, plan.moment)
+
+
+def _tested(
+    plan: AnalysisPlan, fitter: ResponseFitter, facts: Facts, entry: Chosen, found: Inversion
+) -> Inversion:
+    if not facts.t2_threshold:
+        return found
+    # A method that shapes its filter to the average can make noise look consistent over
+    # the trials. A test at the sensors owes nothing to the method, so it comes first.
+    stands_out = fitter.response.stands_out(plan.config.alpha)
+    return with_t2(fitter, entry, found, facts.t2_threshold if stands_out else np.inf)
 
 
 def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Response) -> Facts:

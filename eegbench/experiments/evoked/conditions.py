@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -113,10 +113,18 @@ def contrasted(cut: Mapping[str, Trials], config: EvokedConfig) -> dict[str, Tri
 
 
 def subject_of(
-    name: str, conditions: dict[str, Trials], config: EvokedConfig, notes: Iterable[Note] = ()
+    name: str,
+    conditions: dict[str, Trials],
+    config: EvokedConfig,
+    notes: Iterable[Note] = (),
+    group: EvokedData | None = None,
 ) -> EvokedData:
+    """group: whose head serves this person too, if the caps are the same."""
     lead = next(iter(conditions.values()))
-    head = load_head(config.head, lead.cap)
+    if group and all(map(np.array_equal, astuple(lead.cap), astuple(group.lead.cap))):
+        head = group.head
+    else:
+        head = load_head(config.head, lead.cap)
     sensors = sensors_of(head.gain, head.grid, lead.basis, lead.projections, head.cap)
     return EvokedData(name, conditions, head, sensors, (*lead.notes, *notes, *head.notes))
 

@@ -5,6 +5,7 @@ so conditions can be compared through it, and flipping a person's sign is a vali
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
 from eegbench.inverse.bands import contrast_of
 from eegbench.inverse.clusters import cluster_test
+from eegbench.inverse.methods.blocks import flat
 from eegbench.inverse.noise import welch_dof
 from eegbench.inverse.sensors import sensors_of
 from eegbench.recordings.records import Trials
@@ -42,6 +44,13 @@ class Filter:
     matrix: Array
     regions: Array
 
+    @cached_property
+    def grams(self) -> dict[str, Array]:
+        """For each region, the form (channel, channel) that gives its mean squared current."""
+        names = np.unique(self.regions[self.regions != ""])
+        rows = {name: self.matrix[self.regions == name] for name in names}
+        return {name: flat(it).T @ flat(it) / len(it) for name, it in rows.items()}
+
 
 def filter_of(run: Run, subject: EvokedData) -> Filter:
     (entry,) = choose_methods([MethodChoice.model_validate(_FILTER)], inverse_methods)
@@ -52,14 +61,10 @@ def filter_of(run: Run, subject: EvokedData) -> Filter:
     given: dict[str, Any] = {"method": entry.method, "parameters": entry.parameters}
     values = require(run, "eLORETA's filter", linear_filter, problem=problem, **given)
     vectors = head.vectors((values["filter"] @ sensors.matrix).T)
-    return Filter(np.moveaxis(vectors, 0, -1), regions_of(head))
-
-
-def regions_of(head: Head) -> Array:
-    """The name of each point's region; all empty in a person's own frame."""
-    if not head.on_template:
-        return np.full(len(head.grid.points_mm), "")
-    return region_names(head.grid.points_mm, cortex=head.grid.surface)
+    regions = np.full(len(head.grid.points_mm), "")
+    if head.on_template:
+        regions = region_names(head.grid.points_mm, cortex=head.grid.surface)
+    return Filter(np.ascontiguousarray(np.moveaxis(vectors, 0, -1)), regions)
 
 
 def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFrame:
@@ -73,7 +78,7 @@ def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFr
     step = -(-len(trials.times_s) // _MOST_SAMPLES)
     kept = slice(np.abs(trials.times_s - time_s).argmin() % step, None, step)
     data, times_s = trials.data[..., kept], trials.times_s[kept]
-    names = np.unique(currents.regions[currents.regions != ""])
+    names = list(currents.grams)
     values, errors, whole_errors = np.zeros((3, len(names), len(times_s)))
     average, reach = data.mean(axis=0), 0.0
     if (n_trials := len(data)) > 1:
@@ -81,9 +86,7 @@ def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFr
         covariances = scatter @ scatter.swapaxes(1, 2)
         sets = [part[..., kept].reshape(len(part), -1) for part in parts_of(trials)]
         reach = stdtrit(welch_dof(sets), 0.975)
-    for at, name in enumerate(names):
-        rows = currents.matrix[currents.regions == name]
-        gram = np.tensordot(rows, rows, ([0, 1], [0, 1])) / len(rows)
+    for at, gram in enumerate(currents.grams.values()):
         weighted = gram @ average
         values[at] = np.sqrt(np.maximum(np.sum(weighted * average, axis=0), 0))
         if n_trials > 1:

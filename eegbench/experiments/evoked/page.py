@@ -32,23 +32,15 @@ _SHOWN_REGIONS = 4
 _SHOWN_CLUSTERS = 5
 _WIDEST_USEFUL_MM = 40.0
 _HEADERS = {
-    "recording": "Recording",
-    "condition": "Condition",
-    "region": "Region",
     "place": "Position (mm)",
     "radius_mm": "90% radius (mm)",
-    "stability": "Stability",
-    "pair": "Pair",
     "change_db": "Change (dB)",
     "error_mm": "Mean error (mm)",
     "n_averaged": "Trials",
     "power_ratio": "Power over noise",
     "p_value": "p",
-    "cluster": "Cluster",
-    "points": "Points",
     "time_ms": "Time (ms)",
     "rms_uv": "RMS (µV)",
-    "method": "Method",
     "peak_mm": "Peak (mm)",
     "t2": "Max. T²",
     "t2_mm": "T² peak (mm)",
@@ -57,12 +49,9 @@ _HEADERS = {
     "half_maximum_points": "Points above half",
     "local_maxima": "Peaks above half",
     "explained_percent": "Explained (%)",
-    "lambda": "Lambda",
     "edge": "Grid's edge",
     "gcv": "GCV",
     "gap": "Duality gap",
-    "seconds": "Seconds",
-    "status": "Status",
 }
 _FORMATS = (
     dict.fromkeys(

@@ -1,8 +1,6 @@
 """Locate the sources of evoked responses: in each person and condition, and in the group."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +13,7 @@ from eegbench.core.seeds import derive_seed
 from eegbench.engine.run import Run
 from eegbench.experiments.calls import in_order
 from eegbench.experiments.config import Chosen, blind_methods
-from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse, measured
+from eegbench.experiments.evoked.analysis import Analysis, AnalysisPlan, analyse
 from eegbench.experiments.evoked.conditions import EvokedData, contrasted, read_trials, subject_of
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group import Member, distinct, group_of, member_of
@@ -39,10 +37,8 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     )
     lead, members = _lead(config, run, provenance)
     moment = _moment(config, lead, folder)
-    plan = AnalysisPlan(
-        run, config, methods, moment, folder, (lead.name, next(iter(lead.conditions)))
-    )
-    analyses = _analyse(plan, lead)
+    plan = AnalysisPlan(run, config, methods, moment, folder, lead)
+    analyses = analyse(plan, lead)
     answering = [next(iter(it.tables["locations"].get("method", [])), None) for it in analyses]
 
     def analyse_member(person: Runs) -> list[Analysis]:
@@ -50,8 +46,7 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
         conditions = contrasted(cut, config)
         if not config.between:  # Where no event is named, each file calls its only one as it likes.
             conditions = dict(zip(lead.conditions, conditions.values(), strict=True))
-        subject = subject_of(person.name, conditions, config)
-        return _analyse(_for_member(plan, subject, answering), subject, answering)
+        return analyse(plan, subject_of(person.name, conditions, config, group=lead), answering)
 
     for found in _each_person(run, analyse_member, list(members), "People", provenance).values():
         analyses += found
@@ -104,21 +99,6 @@ def _lead(
     return subject_of(person.name, contrasted(cut, config), config), {}
 
 
-def _for_member(
-    plan: AnalysisPlan, subject: EvokedData, answering: Sequence[str | None]
-) -> AnalysisPlan:
-    """Unless all maps are wanted: the method that answers, or a quick one if nothing stands out."""
-    config = plan.config
-    if config.wants_all_maps:
-        return replace(plan, config=config.model_copy(update={"all_maps": True}))
-    responses = (measured(plan, subject, trials) for trials in subject.conditions.values())
-    # A band's test costs more than the method that it could spare.
-    is_clear = config.band or any(it.stands_out(config.alpha) for it in responses)
-    wanted = answering if is_clear else ["sloreta"]
-    methods = [entry for entry in plan.methods if entry.label in wanted] or plan.methods[:1]
-    return replace(plan, methods=methods, config=config.model_copy(update={"t2": False}))
-
-
 def _each_person(
     run: Run,
     task: Callable[[Runs], Result],
@@ -146,22 +126,6 @@ def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:
     peaks = pd.DataFrame({"time_s": times_s, "rms_uv": rms_uv})
     write_table("latencies", peaks.head(_LISTED_PEAKS), folder)
     return largest_peak(lead.lead, lead.sensors)
-
-
-def _analyse(
-    plan: AnalysisPlan, subject: EvokedData, methods: Sequence[str | None] = ()
-) -> list[Analysis]:
-    """Each condition in turn. methods: the one that answers for the group, in each."""
-    analyses, taken = [], set[str]()
-    for number, condition in enumerate(subject.conditions):
-        name = re.sub(r"[^\w+-]+", "_", condition)[:80]
-        name = f"{name}_{number + 1}" if name.casefold() in taken else name
-        taken.add(name.casefold())
-        folder = plan.folder
-        if (subject.name, condition) != plan.lead:
-            folder = folder / "each" / subject.name / name
-        analyses.append(analyse(plan, subject, condition, folder, *methods[number : number + 1]))
-    return analyses
 
 
 def _write_tables(analyses: Sequence[Analysis], folder: Path, is_group: bool) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
@@ -12,7 +13,6 @@ from eegbench.inverse.methods.blocks import (
     grams,
     point_blocks,
     sensitivities,
-    transformed,
     whole_gain,
 )
 from eegbench.inverse.penalised.operators import factorise, laplacian
@@ -117,15 +117,22 @@ def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
 
 
 def _reweighted(kernel: Kernel, lam: float) -> Kernel:
+    """A triangular whitener and a square root of R each halve a product with the gain."""
+    gain, work = kernel.gain, np.empty_like(kernel.gain)
     for _ in range(_MOST_ITERATIONS):
-        whitener = kernel.whitener(lam)
-        roots = gram_roots(grams(transformed(kernel.gain, whitener)))
-        kernel = _kernel(kernel.gain, roots @ kernel.gain)
+        whitener, work[:] = kernel.whitener(lam), gain
+        seen = dtrmm(1.0, np.linalg.qr(whitener.T, mode="r"), flat(work).T, overwrite_b=True)
+        prior = gram_roots(grams(seen.T.reshape(gain.shape)))
+        halfway = flat(np.matmul(prior @ gram_roots(prior), gain, out=work))
+        variances, modes = np.linalg.eigh(halfway.T @ halfway)
+        scale = variances.mean()
+        kernel = replace(kernel, variances=np.maximum(variances / scale, 0), modes=modes)
         # R is a function of the whitener, so it has settled once the old one still whitens.
-        whitened = whitener.T @ kernel.modes * np.sqrt(kernel.variances + lam)
-        if np.abs(np.linalg.eigvalsh(whitened @ whitened.T) - 1).max() < _TOLERANCE:
-            return kernel
-    return replace(kernel, converged=False)
+        whitened = whitener.T @ modes * np.sqrt(kernel.variances + lam)
+        if converged := np.abs(np.linalg.eigvalsh(whitened @ whitened.T) - 1).max() < _TOLERANCE:
+            break
+    weighted = np.matmul(prior / scale, gain, out=work)
+    return replace(kernel, weighted=weighted, converged=bool(converged))
 
 
 def _kernel(gain: Array, weighted: Array) -> Kernel:

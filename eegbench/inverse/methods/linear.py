@@ -71,7 +71,9 @@ def dspm(
     lam, edge = _choose(problem, kernel, rule, lam)
     filters = transformed(kernel.weighted, kernel.precision(lam))
     filters *= reciprocal(np.sqrt(np.einsum("pos,pos->p", filters, filters)))[:, None, None]
-    return _standardised(problem, _currents(problem, kernel, lam, edge), filters)
+    return _standardised(
+        problem, _currents(problem, kernel, lam, edge), flat(filters) @ problem.data
+    )
 
 
 @inverse_method(
@@ -99,8 +101,8 @@ def sloreta(
     whitener = kernel.whitener(lam)
     whitened = transformed(kernel.gain, whitener)
     roots = gram_roots(with_hidden(grams(whitened), problem))
-    filters = transformed(roots @ whitened, np.sqrt(lam) * whitener.T)
-    return _standardised(problem, _currents(problem, kernel, lam, edge), filters)
+    scores = roots @ transformed(whitened, np.sqrt(lam) * whitener.T @ problem.data)
+    return _standardised(problem, _currents(problem, kernel, lam, edge), flat(scores))
 
 
 @inverse_method(
@@ -133,18 +135,17 @@ def _choose(problem: Problem, kernel: Kernel, rule: Rule, lam: float | None) -> 
 
 def _currents(problem: Problem, kernel: Kernel, lam: float, edge: Edge) -> Estimate:
     fit = kernel.path(problem.data.mean(axis=1), np.array([lam]))
-    score = float(selection.gcv(fit.rss, fit.df, len(problem.data))[0])
     return Estimate(
         flat(kernel.weighted) @ (kernel.precision(lam) @ problem.data),
         lam=lam,
-        gcv=score if np.isfinite(score) else None,
+        gcv=selection.reported_gcv(fit.rss[0], fit.df[0], len(problem.data)),
         df=float(fit.df[0]),
         edge=edge,
         converged=kernel.converged,
     )
 
 
-def _standardised(problem: Problem, currents: Estimate, filters: Array) -> Estimate:
+def _standardised(problem: Problem, currents: Estimate, scores: Array) -> Estimate:
     """The map in standard deviations of the noise, or in the data's unit if that is unknown."""
     deviation = np.sqrt(problem.noise_variance or 1.0)
-    return replace(currents, sources=flat(filters) @ problem.data / deviation)
+    return replace(currents, sources=scores / deviation)
