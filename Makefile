@@ -20,7 +20,7 @@ lint: $(VENV)/.installed
 docs: $(VENV)/.installed
 	$(BIN)/python -m tests.settings_page
 
-# `make benchmark TOPICS=dipoles` runs one file of benchmarks/.
+# The long commands, and each path beside its peer. `TOPICS=levels` runs that file of benchmarks/.
 benchmark: $(VENV)/.installed
 	$(BIN)/python -m benchmarks $(TOPICS)
 

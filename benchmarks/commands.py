@@ -1,5 +1,6 @@
 """The long commands beside the last release, from an empty cache. Keep two cores idle."""
 
+import math
 import os
 import shlex
 import subprocess
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import PROJECT, Row, released_tree
+from benchmarks.harness import LAST_VERSION, PROJECT, Row, released_tree
 from eegbench.core.folders import data_folder
 
 FIRST = "invert --method enet --method eloreta"
@@ -36,13 +37,13 @@ def measure() -> Iterator[Row]:
     for command, target in COMMANDS.items():
         ours, theirs = (seconds(command, tree) for tree in trees)
         what = f"`eegbench {command.replace('{samples}/', '')}`"
-        yield Row(what, ours, "0.2.0", theirs, at_least=target)
+        yield Row(what, ours, LAST_VERSION, theirs, at_least=target)
     ours, theirs = (seconds(FIRST, tree, compiled=False) for tree in trees)
-    yield Row(f"The first `eegbench {FIRST}`", ours, "0.2.0", theirs, at_least=2)
+    yield Row(f"The first `eegbench {FIRST}`", ours, LAST_VERSION, theirs, at_least=2)
 
 
 def seconds(command: str, tree: Path, *, compiled: bool = True) -> float:
-    """The wall time of one run. compiled: whether it finds the kernels of earlier runs."""
+    """The wall time of one run, or NaN. compiled: whether it finds the kernels of earlier runs."""
     samples = data_folder().parent / "samples"
     arguments = [word.format(samples=samples) for word in shlex.split(command)]
     with TemporaryDirectory() as scratch:
@@ -57,5 +58,6 @@ def seconds(command: str, tree: Path, *, compiled: bool = True) -> float:
         line = [sys.executable, "-m", "eegbench", *arguments]
         ended = subprocess.run(line, cwd=scratch, env=environment, capture_output=True, text=True)
         if ended.returncode:
-            sys.exit(f"eegbench {command} failed in {tree}:\n{ended.stderr}")
+            print(f"eegbench {command} failed in {tree}:\n{ended.stderr}", file=sys.stderr)
+            return math.nan
         return time.perf_counter() - start

@@ -30,15 +30,20 @@ _NEVER = 1e-300
 
 
 def measure() -> Iterator[Row]:
-    for name in PAPER_METHODS:  # Compiles the kernels.
-        _fit(name, small_recording())
-    recording = _subject(71, 250_000)
+    yield from speed()
+    yield from _growth()
+
+
+def speed(n_channels: int = 71, n_times: int = 250_000) -> Iterator[Row]:
+    for name in ("infomax", "extended-infomax", "fastica", "pca"):  # Compiles the kernels.
+        _fit(name, small_recording(n_channels=16))
+    _fit("fastica", small_recording(n_channels=16), approach="symmetric", contrast="tanh")
+    recording = _subject(n_channels, n_times)
     yield from _infomax(recording, extended=False)
     yield from _infomax(recording, extended=True)
     yield _fastica(recording, "deflation", "cube", iterations=5)
     yield _fastica(recording, "symmetric", "tanh", iterations=50)
     yield _pca(recording)
-    yield from _growth()
 
 
 def _subject(n_channels: int, n_times: int) -> Recording:
@@ -78,13 +83,13 @@ def _infomax(recording: Recording, extended: bool) -> Iterator[Row]:
             first = cpu_seconds(partial(_fit, name, recording, max_iterations=1, **options))[0]
             their_first = cpu_seconds(partial(peer, max_iter=1))[0]
             each, their_each = (ours - first) / (epochs - 1), (theirs - their_first) / (epochs - 1)
-            yield Row(f"{name}, one epoch", each, "MNE", their_each, at_least=4)
+            yield Row(f"`{name}`, one epoch", each, "MNE", their_each, at_least=4)
         if _loss(result.matrix, recording.data, extended) <= goal:
             break
     else:
         ours = math.inf
     note = f"the likelihood of MNE's {_EPOCHS} epochs, which took us {epochs}"
-    yield Row(f"{name}, to the same likelihood", ours, "MNE", theirs, at_least=2, note=note)
+    yield Row(f"`{name}`, to the same likelihood", ours, "MNE", theirs, at_least=2, note=note)
 
 
 def _loss(matrix: Array, data: Array, extended: bool) -> float:
@@ -126,18 +131,20 @@ def _fastica(recording: Recording, approach: str, contrast: str, iterations: int
     ours, _ = cpu_seconds(
         partial(_fit, "fastica", recording, approach=approach, contrast=contrast, **settings)
     )
-    what = f"fastica ({approach}, {contrast}), {iterations} iterations"
+    what = f"`fastica` ({approach}, {contrast}), {iterations} iterations"
     return Row(what, ours, "scikit-learn", theirs, at_least=2)
 
 
 def _pca(recording: Recording) -> Row:
     theirs, _ = cpu_seconds(partial(PCA(svd_solver="covariance_eigh").fit, recording.data.T), 5)
     ours, _ = cpu_seconds(partial(_fit, "pca", recording), 5)
-    return Row("pca", ours, "scikit-learn", theirs, at_least=2)
+    return Row("`pca`", ours, "scikit-learn", theirs, at_least=2)
 
 
 def _growth() -> Iterator[Row]:
     """All 23 on 32 channels, at 25,000 and 250,000 samples, for five iterations each."""
+    for name in PAPER_METHODS:
+        _fit(name, small_recording())
     short, long = (_costs(_subject(32, n_times)) for n_times in (25_000, 250_000))
     for column, (what, unit) in enumerate([("time", "s"), ("peak memory", "MB")]):
         ratios = long[:, column] / short[:, column]

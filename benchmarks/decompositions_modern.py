@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -28,10 +28,14 @@ _MARGIN = 2e-4
 _GAUSSIAN_LOG_COSH = 0.374567
 
 
-def measure() -> Iterator[Row]:
+def speed() -> Iterator[Row]:
+    return measure([(32, 30_000, 3, 500, 300)])
+
+
+def measure(cases: Iterable[tuple[int, ...]] = _CASES) -> Iterator[Row]:
     for name in ("picard", "picard-o", "amica"):  # Compiles the kernels.
         decompositions[name](small_recording(n_channels=16), np.random.default_rng(0))
-    for n, n_times, starts, picard_cap, jamica_cap in _CASES:
+    for n, n_times, starts, picard_cap, jamica_cap in cases:
         data = simulate_subject(np.random.default_rng(1), n, n_times).data
         yield _picard("picard", data, starts, picard_cap)
         yield _picard("picard-o", data, starts, picard_cap)
@@ -54,7 +58,7 @@ def _picard(name: str, data: Array, starts: int, cap: int) -> Row:
         ours += seconds
         excess.append(_loss(result.matrix, data, ortho) - _loss(matrix @ sphere, data, ortho))
     note = f"our loss less theirs, a channel: {min(excess):.0e} to {max(excess):.0e}"
-    what = f"{name}, {len(data)} × {data.shape[1]:,}, {starts} × at most {cap} steps"
+    what = f"`{name}`, {len(data)} × {data.shape[1]:,}, {starts} × at most {cap} steps"
     return Row(what, ours, "python-picard", theirs, at_least=4, note=note)
 
 
@@ -92,7 +96,7 @@ def _amica(data: Array, cap: int) -> Row:
         f"our whole fit takes {whole:.2f} s and ends "
         f"{_log_likelihood(last, white) - peer.log_likelihood[-1]:+.1e} a channel from it"
     )
-    what = f"amica, {len(data)} × {data.shape[1]:,}, to the likelihood of {peer.n_iter} steps"
+    what = f"`amica`, {len(data)} × {data.shape[1]:,}, to the likelihood of {peer.n_iter} steps"
     return Row(what, ours, "jamica", theirs, at_least=20, note=note)
 
 

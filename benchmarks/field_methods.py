@@ -58,7 +58,9 @@ def _afresh(name: str, problem: Problem, repeats: int, **parameters: Any) -> tup
 def _against_mne(name: str, peer: Peer, orientations: str) -> Row:
     theirs, parameters = PAIRS[name]
     slow = name == "gamma-map"
-    seconds, expected = cpu_seconds(partial(theirs, peer), 1 if slow else 2)
+    seconds, expected = cpu_seconds(partial(theirs, peer))
+    if seconds < 1:  # The first call imports.
+        seconds, _ = cpu_seconds(partial(theirs, peer), 2)
     ours, estimate = _afresh(name, peer.problem, 1 if slow else 3, **parameters)
     note = f"sources differ by {difference(estimate.sources, expected):.0e}"
     if name in ("mxne", "irmxne", "gamma-map"):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 PROJECT = Path(__file__).parents[1]
-RELEASED = "c093fde"
+RELEASED, LAST_VERSION = "c093fde", "0.2.0"
 
 
 @dataclass(frozen=True)

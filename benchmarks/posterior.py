@@ -65,14 +65,19 @@ def measure() -> Iterator[Row]:
             at_most=limit,
             note=f"Their number is right in {np.mean([len(it) == count for _, it in found]):.0%}",
         )
+    yield from speed(N_TIMED)
+
+
+def speed(n_cases: int = 1) -> Iterator[Row]:
+    ours(next(cases(1, 1, "biosemi64"))[0])  # Compiles the kernels.
     timed = [
         (truth, cpu_seconds(partial(ours, problem)), sesame(problem))
-        for problem, truth in cases(N_TIMED, [1, 3], "biosemi256")
+        for problem, truth in cases(n_cases, [1, 3], "biosemi256")
     ]
     seconds = np.mean([[it[0] for it in both] for _, *both in timed], axis=0)
     errors = np.mean([[error_mm(truth, it[1]) for it in both] for truth, *both in timed], axis=0)
     yield Row(
-        "One posterior of one to three sources, 256 channels",
+        "`dipole-auto`, one posterior, 256 channels",
         seconds[0],
         "SESAME",
         seconds[1],
