@@ -61,18 +61,14 @@ def planted(ranking: Ranking) -> list[Picture]:
 
 
 def _dots(points: pd.DataFrame, parts: Sequence[Array], title: str) -> Figure:
-    figure = style.new_figure(_width(points.index), 0.7 + 0.15 * len(points))
-    ax = figure.subplots()
+    figure, (ax,) = style.rows_figure(list(points.index), width=_width(points.index))
     rows = np.arange(len(points))
     colours = points["standing"].map({"best": style.BLUE, "tied": "black"}).fillna(style.GREY)
     ax.scatter(np.concatenate(parts), rows.repeat([*map(len, parts)]), s=5, c="0.7", linewidths=0)
     ax.hlines(rows, points["low"], points["high"], colors=list(colours), linewidth=1)
     faces = colours.mask(points["standing"] == "control", "white")
     ax.scatter(points[PLANTED], rows, s=20, c=list(faces), edgecolors=list(colours), zorder=3)
-    ax.set_yticks(rows, list(points.index))
-    ax.set(xlim=(0, 1), ylim=(len(rows) - 0.4, -0.6), xlabel="Planted sources found", title=title)
-    ax.grid(axis="y", color="0.92", linewidth=0.5)
-    ax.set_axisbelow(True)
+    ax.set(xlim=(0, 1), xlabel="Planted sources found", title=title)
     ax.tick_params(axis="y", length=0)
     return figure
 

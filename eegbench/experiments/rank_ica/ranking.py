@@ -245,17 +245,8 @@ def _comparisons(tested: Mapping[Criterion, pd.DataFrame], rivals: list[str]) ->
     return pd.concat(frames or [empty]).reindex(columns=["measure", "family", *empty.columns])
 
 
-def _rivals(board: pd.DataFrame) -> pd.DataFrame:
-    return board[~board["standing"].isin([CONTROL, INCOMPLETE])]
-
-
-def _board_of(
-    subjects: Sequence[str], board: pd.DataFrame, by_recording: Mapping[str, pd.DataFrame]
-) -> pd.DataFrame:
-    """The board as these simulated subjects alone would have filled it."""
-    own = {measure: table.loc[subjects] for measure, table in by_recording.items()}
-    means = {measure: table.mean() for measure, table in own.items()}
-    return board.assign(**means, **{SHORTFALL: shortfalls(own[PLANTED][_rivals(board).index])})
+def _rivals(board: pd.DataFrame) -> pd.Index:
+    return board.index[~board["standing"].isin([CONTROL, INCOMPLETE])]
 
 
 def _pooled_record(
@@ -264,9 +255,9 @@ def _pooled_record(
     """The method that each kind's subjects get together, and the true maps that it loses."""
     rows = []
     for kind, group in recordings.groupby("kind", sort=False):
-        rivals = _rivals(_board_of(list(group["recording"]), board, by_recording))
-        if len(scored := rivals.dropna(subset=PLANTED)):
-            picked, found = scored[SHORTFALL].idxmin(), rivals[RECOVERY]
+        own = group["recording"], _rivals(board)
+        if len(shortfall := shortfalls(by_recording[PLANTED].loc[own]).dropna()):
+            picked, found = shortfall.idxmin(), by_recording[RECOVERY].loc[own].mean()
             rows.append((kind, len(group), picked, found.idxmax(), found.max() - found[picked]))
     return pd.DataFrame(rows, columns=["kind", "subjects", "recommended", "best", "regret"])
 
@@ -281,8 +272,8 @@ def _record(
     rows = []
     judges = [it for name, it in measures.items() if it.best and name not in _TRUTHS]
     for name, kind in zip(recordings["recording"], recordings["kind"], strict=True):
-        own = _board_of([name], board, by_recording)
-        rivals = _rivals(own)
+        own = pd.DataFrame({measure: table.loc[name] for measure, table in by_recording.items()})
+        rivals = own.loc[_rivals(board)]
         if len(rivals) < _FEWEST_TO_CORRELATE:
             continue
         truths = rivals[list(_TRUTHS)]
@@ -295,10 +286,10 @@ def _record(
                 correlations = truths.rank().corrwith(among.rank())
             # Of several that tie, a user might take any.
             regrets = losses[among == among.max()].mean()
-            lead = among.max() - merit[own["control"]].max()
+            lead = among.max() - merit[board["control"]].max()
             rows.append((name, kind, judge.name, *regrets, *correlations, lead))
         if rivals[PLANTED].notna().all():
-            picked = rivals[SHORTFALL].idxmin()
+            picked = rivals[PLANTED].idxmax()
             rows.append((name, kind, "recommended", *losses.loc[picked], *[np.nan] * 3))
     scored = [f"{it}{of}" for it in ("regret", "correlation") for of in ("", "_courses")]
     return pd.DataFrame(rows, columns=["recording", "kind", "judge", *scored, "lead_over_controls"])

@@ -14,11 +14,6 @@ from eegbench.ica.numerics.descent import PairHessian, descend
 from eegbench.ica.numerics.products import add_products
 from eegbench.ica.numerics.whitening import sphering
 
-_AMICA = (
-    "Palmer JA, Makeig S, Kreutz-Delgado K, Rao BD (2008). Newton method for the ICA mixture "
-    "model. Proceedings of ICASSP."
-)
-
 _MEMORY = 10
 _LEAST_CURVATURE = 0.05
 _STEPS_AVERAGED = 20
@@ -26,7 +21,8 @@ _STEPS_AVERAGED = 20
 
 @decomposition(
     "amica",
-    citation=_AMICA,
+    citation="Palmer JA, Makeig S, Kreutz-Delgado K, Rao BD (2008). Newton method for the ICA "
+    "mixture model. Proceedings of ICASSP.",
     inferred="The model and its start are AMICA's, with one mixing matrix. The optimiser is ours: "
     "preconditioned L-BFGS on tabulated densities, where AMICA alternates EM and Newton steps.",
 )

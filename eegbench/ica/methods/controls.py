@@ -74,18 +74,18 @@ def promax(
 def _varimax(outputs: Array, tolerance: float, max_sweeps: int) -> Unmixing:
     """Rotate `outputs` in place to maximise the summed variances of their squares."""
     rotation = np.eye(len(outputs))
-    criterion = sum(np.var(np.square(row, dtype=np.float64)) for row in outputs)
-    idle = 0
+    criterion, idle = _varimax_criterion(outputs), 0
     for sweep in range(1, max_sweeps + 1):
         _varimax_sweep(outputs, rotation, tolerance)
-        previous, criterion = (
-            criterion,
-            sum(np.var(np.square(row, dtype=np.float64)) for row in outputs),
-        )
+        previous, criterion = criterion, _varimax_criterion(outputs)
         idle = idle + 1 if criterion - previous < tolerance * criterion else 0
         if idle == 2:
             return Unmixing(rotation, True, sweep)
     return Unmixing(rotation, False, max_sweeps)
+
+
+def _varimax_criterion(outputs: Array) -> float:
+    return float(sum(np.var(np.square(row, dtype=np.float64)) for row in outputs))
 
 
 @kernel(fastmath=True)

@@ -11,6 +11,7 @@ from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition
 from eegbench.ica.numerics.blocks import Blocks
 from eegbench.ica.numerics.cumulants import Cumulants
+from eegbench.ica.numerics.diagonaliser import Rotation
 from eegbench.ica.numerics.lagged import Lags, lag_values, lagged_covariances
 from eegbench.ica.numerics.nonlinearities import (
     Score,
@@ -21,12 +22,7 @@ from eegbench.ica.numerics.nonlinearities import (
     tanh_score,
 )
 from eegbench.ica.numerics.products import add_products
-from eegbench.ica.numerics.whitening import (
-    applied_after,
-    nearest_rotation,
-    principal_whitening,
-    random_rotation,
-)
+from eegbench.ica.numerics.whitening import nearest_rotation, principal_whitening, random_rotation
 
 _FASTICA = (
     "Hyvärinen A, Oja E (2000). Independent component analysis: algorithms and applications. "
@@ -35,10 +31,6 @@ _FASTICA = (
 _PEARSON = (
     "Karvanen J, Koivunen V (2002). Blind separation methods based on Pearson system and its "
     "extensions. Signal Processing 82:663-673."
-)
-_ICALAB = (
-    "Cichocki A, Amari S, Siwek K, Tanaka T, Phan AH, Zdunek R (2007). ICALAB: MATLAB toolbox "
-    "version 3 for signal processing."
 )
 
 # Rows u of an orthogonal matrix -> the directions to which they move.
@@ -74,9 +66,7 @@ def fastica(
 
     if approach == "symmetric":
         start = random_rotation(len(whitening), rng)
-        return applied_after(
-            _iterate(step, start, _cosine_change, tolerance, max_iterations), whitening
-        )
+        return _iterate(step, start, _cosine_change, tolerance, max_iterations).after(whitening)
 
     # Found rows are projected out of the data, which therefore shrink as the search goes on.
     rows, remaining = [], whitening
@@ -85,7 +75,7 @@ def fastica(
         for _ in range(restarts + 1):
             start = nearest_rotation(rng.standard_normal((1, len(remaining))))
             found = _iterate(step, start, _distance, tolerance, max_iterations)
-            iterations += found.iterations or 0
+            iterations += found.iterations
             if found.converged:
                 break
         converged &= found.converged
@@ -118,14 +108,13 @@ def pearson(
         return products - slopes[:, None] * white.rows
 
     start = random_rotation(len(whitening), rng)
-    return applied_after(
-        _iterate(step, start, _cosine_change, tolerance, max_iterations), whitening
-    )
+    return _iterate(step, start, _cosine_change, tolerance, max_iterations).after(whitening)
 
 
 @decomposition(
     "tica",
-    citation=_ICALAB,
+    citation="Cichocki A, Amari S, Siwek K, Tanaka T, Phan AH, Zdunek R (2007). ICALAB: MATLAB "
+    "toolbox version 3 for signal processing.",
     inferred="This is ThinICA with the weights of its 2004 release. The settings of the earlier "
     "one in ICALAB 1.5.2 are unknown.",
 )
@@ -157,9 +146,7 @@ def thin_ica(
         return second + products / white.n_times - 3 * fourth[:, None] * rows
 
     start = np.eye(len(whitening))
-    return applied_after(
-        _iterate(step, start, _largest_change, tolerance, max_iterations), whitening
-    )
+    return _iterate(step, start, _largest_change, tolerance, max_iterations).after(whitening)
 
 
 class _Outputs(Blocks):
@@ -196,15 +183,15 @@ def _iterate(
     change: Callable[[Array, Array], float],
     tolerance: float,
     max_iterations: int,
-) -> Unmixing:
+) -> Rotation:
     """Step and make the rows orthonormal again, until they `change` by less than `tolerance`."""
     for done in range(1, max_iterations + 1):
         previous, rows = rows, nearest_rotation(step(rows))
         # A sub-Gaussian row flips its sign at every step.
         rows *= np.copysign(1, np.vecdot(rows, previous))[:, None]
         if change(rows, previous) < tolerance:
-            return Unmixing(rows, True, done)
-    return Unmixing(rows, False, max_iterations)
+            return Rotation(rows, True, done)
+    return Rotation(rows, False, max_iterations)
 
 
 def _newton(blocks: Iterable[list[Array]], rows: Array, score: Score) -> Array:

@@ -17,10 +17,6 @@ from eegbench.ica.numerics.lagged import (
 from eegbench.ica.numerics.products import add_products
 from eegbench.ica.numerics.whitening import eigenvectors, principal_whitening
 
-_FOBI = (
-    "Cardoso JF (1989). Source separation using higher order moments. Proceedings of ICASSP, "
-    "2109-2112."
-)
 _DELAYED_CUMULANTS = (
     "Georgiev P, Cichocki A (2003). Robust independent component analysis via time-delayed "
     "cumulant functions. IEICE Transactions on Fundamentals E86-A(3):573."
@@ -29,7 +25,8 @@ _DELAYED_CUMULANTS = (
 
 @decomposition(
     "fobi",
-    citation=_FOBI,
+    citation="Cardoso JF (1989). Source separation using higher order moments. Proceedings of "
+    "ICASSP, 2109-2112.",
     inferred="ICALAB's program, FOBI-E, could not be read. Ours is Cardoso's plain FOBI.",
 )
 def fobi(recording: Recording, rng: np.random.Generator) -> Unmixing:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -82,10 +83,7 @@ def extended_infomax(
     """
     n = len(recording.data)
     rate = learning_rate or 0.00065 / math.log(max(n, 2))
-
-    def new_signs() -> _Signs:
-        return _Signs(n, kurtosis_samples, kurtosis_interval)
-
+    new_signs = partial(_Signs, n, kurtosis_samples, kurtosis_interval)
     return _train(recording, rng, new_signs, rate, annealing, block, tolerance, max_iterations)
 
 

@@ -1,6 +1,7 @@
 """Methods on lagged covariances alone. They need sources that differ in their time structure."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -33,14 +34,9 @@ _AMUSE = (
     "Tong L, Liu RW, Soon VC, Huang YF (1991). Indeterminacy and identifiability of blind "
     "identification. IEEE Transactions on Circuits and Systems 38:499-509."
 )
-_EVD = "Cichocki A, Amari S (2002). Adaptive Blind Signal and Image Processing. Wiley."
 _ICAMS = (
     "Molgedey L, Schuster HG (1994). Separation of a mixture of independent signals using time "
     "delayed correlations. Physical Review Letters 72:3634."
-)
-_SONS = (
-    "Choi S, Cichocki A, Belouchrani A (2002). Second order nonstationary source separation. "
-    "Journal of VLSI Signal Processing. doi:10.1023/A:1016319502849."
 )
 
 _SOBI_LAGS = 100
@@ -63,8 +59,7 @@ def sobi(
     """
     whitening = principal_whitening(recording.data)
     result = _diagonalise_lags(recording, whitening, lags, tolerance, max_iterations)
-    matrix = result.matrix / np.sqrt(recording.data.shape[1])
-    return Unmixing(matrix, result.converged, result.iterations)
+    return replace(result, matrix=result.matrix / np.sqrt(recording.data.shape[1]))
 
 
 @decomposition("sobiro", citation=_SOBIRO)
@@ -97,7 +92,7 @@ def amuse(recording: Recording, rng: np.random.Generator, *, lag: PositiveInt = 
 
 @decomposition(
     "evd",
-    citation=_EVD,
+    citation="Cichocki A, Amari S (2002). Adaptive Blind Signal and Image Processing. Wiley.",
     inferred="ICALAB's program is published only in compiled form. The ten lags and their equal "
     "weights are ours.",
 )
@@ -136,7 +131,8 @@ def molgedey_schuster(
 
 @decomposition(
     "sons",
-    citation=_SONS,
+    citation="Choi S, Cichocki A, Belouchrani A (2002). Second order nonstationary source "
+    "separation. Journal of VLSI Signal Processing. doi:10.1023/A:1016319502849.",
     inferred="ICALAB's program could not be read. The method follows its authors' description; "
     "the lags and the window are ours.",
 )

@@ -17,18 +17,18 @@ from eegbench.ica.numerics.products import aligned, padded, padded_width
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """An orthogonal `matrix` U that makes every U M U' nearly diagonal.
+    """An orthogonal `matrix` that acts on white data.
 
-    travel: the sum of the absolute angles that made it.
+    travel: the sum of the absolute angles that made it, if Jacobi rotations did.
     """
 
     matrix: Array
     converged: bool
-    sweeps: int
-    travel: float
+    iterations: int
+    travel: float = 0.0
 
     def after(self, whitening: Array) -> Unmixing:
-        return Unmixing(self.matrix @ whitening, self.converged, self.sweeps)
+        return Unmixing(self.matrix @ whitening, self.converged, self.iterations)
 
 
 @cache

@@ -7,6 +7,7 @@ energy, of which g is the derivative.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -36,11 +37,6 @@ def tanh(x: np.float32) -> np.float32:
     return (p + p) * q / (p * p + q * q)
 
 
-def tanh_score(y: Array, out: Array) -> Array:
-    _tanh(y, out, slopes := np.empty(len(y)))
-    return slopes
-
-
 def gauss_score(y: Array, out: Array) -> Array:
     squares = y * y
     # The floor keeps the tails from subnormal numbers, on which arithmetic is slow.
@@ -51,19 +47,13 @@ def gauss_score(y: Array, out: Array) -> Array:
 
 def cubic_score(square: Array, cube: Array) -> Score:
     """square * y^2 + cube * y^3, with coefficients for each row."""
-
-    def score(y: Array, out: Array) -> Array:
-        _cubic(y, out, square, cube, slopes := np.empty(len(y)))
-        return slopes
-
-    return score
+    return partial(_cubic, square, cube)
 
 
 def log_cosh_density(y: Array, slopes: Array) -> Array:
     """The energy ln cosh y, whose score is tanh."""
     if y.dtype == np.float32:
-        _log_cosh(y, slopes, energies := np.empty(len(y)))
-        return energies
+        return _log_cosh(y, slopes)
     sizes = np.abs(y).sum(axis=1)
     np.tanh(y, out=y)
     energies = sizes - np.log1p(np.abs(y, out=slopes), out=slopes).sum(axis=1)
@@ -99,13 +89,7 @@ def pearson_score(skewness: Array, kurtosis: Array) -> Score:
     b0, b1, b2 = 4 * k - 3 * s**2, s * (k + 3), 2 * k - 3 * s**2 - 6
     fitted = (k >= 2.6) & (k <= 4 + s**2) & (np.abs(b1) < _LARGEST_SCORE * b0)
     table = np.column_stack([D, b0, b1, b2, *_safe_range(D, b0, b1, b2)]).astype(np.float32)
-
-    def score(y: Array, out: Array) -> Array:
-        slopes = np.empty(len(y))
-        _pearson(y, out, fitted, table, slopes)
-        return slopes
-
-    return score
+    return partial(_pearson, fitted, table)
 
 
 def _safe_range(D: Array, b0: Array, b1: Array, b2: Array) -> tuple[Array, Array]:
@@ -121,7 +105,8 @@ def _safe_range(D: Array, b0: Array, b1: Array, b2: Array) -> tuple[Array, Array
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
-def _pearson(y: Array, out: Array, fitted: Array, table: Array, slopes: Array) -> None:
+def _pearson(fitted: Array, table: Array, y: Array, out: Array) -> Array:
+    slopes = np.empty(len(y))
     for i in range(len(y)):
         if fitted[i]:
             total = np.float32(0)
@@ -134,25 +119,28 @@ def _pearson(y: Array, out: Array, fitted: Array, table: Array, slopes: Array) -
                 total += (D - value * (linear + linear - b1)) * inverse
             slopes[i] = total
         else:
-            _tanh(y[i : i + 1], out[i : i + 1], slopes[i:])
+            slopes[i] = tanh_score(y[i : i + 1], out[i : i + 1])[0]
+    return slopes
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
-def _tanh(y: Array, out: Array, slopes: Array) -> None:
+def tanh_score(y: Array, out: Array) -> Array:
+    slopes = np.empty(len(y))
     for i in range(len(y)):
         total = np.float32(0)
         for t in range(y.shape[1]):
             out[i, t] = value = tanh(y[i, t])
             total += np.float32(1) - value * value
         slopes[i] = total
+    return slopes
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
-def _log_cosh(y: Array, slopes: Array, energies: Array) -> None:
+def _log_cosh(y: Array, slopes: Array) -> Array:
     """By ln cosh y = |y| - ln(1 + |tanh y|), with one logarithm for a product of many factors."""
     sizes, factors = np.empty(_FACTORS, dtype=np.float32), np.empty(_FACTORS, dtype=np.float32)
+    energies = np.zeros(len(y))
     for i in range(len(y)):
-        energies[i] = 0
         for start in range(0, y.shape[1], _FACTORS):
             some, their_slopes = y[i, start : start + _FACTORS], slopes[i, start:]
             for t in range(len(some)):
@@ -167,6 +155,7 @@ def _log_cosh(y: Array, slopes: Array, energies: Array) -> None:
                 total += sizes[t] + sizes[t + q] + sizes[t + 2 * q] + sizes[t + 3 * q]
                 product *= factors[t] * factors[t + q] * factors[t + 2 * q] * factors[t + 3 * q]
             energies[i] += total - math.log(product)
+    return energies
 
 
 @kernel(fastmath=FAST_MATH)
@@ -183,7 +172,8 @@ def add_moments(y: Array, moments: Array) -> None:
 
 
 @kernel(fastmath=FAST_MATH)
-def _cubic(y: Array, out: Array, square: Array, cube: Array, slopes: Array) -> None:
+def _cubic(square: Array, cube: Array, y: Array, out: Array) -> Array:
+    slopes = np.empty(len(y))
     for i in range(len(y)):
         a, b, total = np.float32(square[i]), np.float32(cube[i]), np.float32(0)
         for t in range(y.shape[1]):
@@ -191,3 +181,4 @@ def _cubic(y: Array, out: Array, square: Array, cube: Array, slopes: Array) -> N
             total += y[i, t] * (np.float32(3) * linear - a)
             out[i, t] = y[i, t] * y[i, t] * linear
         slopes[i] = total
+    return slopes

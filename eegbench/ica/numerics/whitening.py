@@ -1,12 +1,11 @@
 """Matrices that make data white, and the small linear algebra that every family shares."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from eegbench.core.errors import InputError
-from eegbench.core.records import Array, Unmixing
+from eegbench.core.records import Array
 from eegbench.ica.numerics.products import add_products
 
 
@@ -87,8 +86,3 @@ def nearest_rotation(matrix: Array) -> Array:
 
 def random_rotation(n: int, rng: np.random.Generator) -> Array:
     return nearest_rotation(rng.standard_normal((n, n)))
-
-
-def applied_after(result: Unmixing, whitening: Array) -> Unmixing:
-    """Turn a result on white data into one on the channels."""
-    return replace(result, matrix=result.matrix @ whitening)
