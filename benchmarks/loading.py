@@ -7,11 +7,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, cpu_seconds
 
 _CHANNELS, _SFREQ, _BLOCK_S = 128, 1000, 20
 # Each prints its processor time, imports included, and its peak memory.
@@ -38,6 +39,7 @@ def speed() -> Iterator[Row]:
 
 def measure() -> Iterator[Row]:
     yield from speed()
+    yield from formats()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.edf")
         write_noise(path, minutes=60)
@@ -48,6 +50,34 @@ def measure() -> Iterator[Row]:
         seconds, peak = peak_cost("rank-ica", path, _RANKING)
         per_value, note = peak / (_CHANNELS * _SFREQ * 3600), f"{seconds:.0f} s; {_RANKING}"
         yield Row("Ranking the hour", per_value, unit="bytes a value", at_most=10, note=note)
+
+
+def formats() -> Iterator[Row]:
+    """Within one process, on a motor run's 64 channels: as it is, and repeated to 10 minutes."""
+    import mne
+    import numpy as np
+
+    from benchmarks.artefacts import motor_run
+    from eegbench.recordings import finding, load, preprocess, settings
+
+    def ours() -> None:
+        steps = settings.Preparation()
+        preprocess.preprocess(load.load(finding.find_recordings([path])[0], steps), steps)
+
+    def theirs() -> None:
+        mne.io.read_raw(path, preload=True).filter(1, None)
+
+    mne.set_log_level("error")
+    short = motor_run(7).copy().set_montage("colin27_1005")
+    long = mne.io.RawArray(
+        np.tile(short.get_data(), 16)[:, :300_000], mne.create_info(short.ch_names, 500, "eeg")
+    )
+    for raw, ending in product((short, long), ("_raw.fif", ".edf", ".bdf", ".vhdr", ".set")):
+        with tempfile.TemporaryDirectory() as folder:
+            (raw.save if ending == "_raw.fif" else raw.export)(path := Path(folder, f"a{ending}"))
+            own, peer = (cpu_seconds(it, repeats=3)[0] for it in (ours, theirs))
+        what = f"Load and prepare {raw.times[-1] / 60:.0f} min of {path.suffix}"
+        yield Row(what, own, "MNE, read and filter", peer, at_least=2)
 
 
 def peak_cost(name: str, path: Path, flags: str) -> tuple[float, int]:
