@@ -41,9 +41,11 @@ def cleaning_sentences(cleanings: pd.DataFrame, kinds: list[str]) -> list[str]:
     """What was removed, left and lost, for below the answer."""
     written = cleanings[cleanings["written"]]
     if len(written) > _MOST_SENTENCES:
-        lost = written["eeg_lost_percent"]
+        lost, cardiac = written["eeg_lost_percent"], written["alpha_heart_percent"].max()
         return [
             f"The EEG lost {lost.min():.1f} to {lost.max():.1f}% in cleaning: see cleaning.csv."
+            + f" The heartbeat made up as much as {cardiac:.0f}% of the power from 8 to 13 Hz."
+            * bool(cardiac > _NOTABLE_PERCENT)
         ]
     sentences = []
     for _, row in written.iterrows():
