@@ -1,5 +1,6 @@
 """Take artefacts out of a recording, and read back which components an ICA file removes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ from eegbench.recordings.repairs.spans import runs
 from eegbench.recordings.settings import Steps
 
 _BLOCK_SAMPLES = 20_000
-_ICA_ENDINGS = ("-ica.fif", "_ica.fif", "-ica.fif.gz", "_ica.fif.gz")
+_ICA_ENDING = re.compile(r"[-_]ica\.fif(\.gz)?$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +107,7 @@ def find_ica(path: Path, recording: str) -> Path:
     if not path.is_dir():
         return path
     files = [it for folder in (path, path / "export") for it in sorted(folder.glob("*ica.fif*"))]
-    stems = {
-        file: file.name.removesuffix(ending)
-        for file in files
-        for ending in _ICA_ENDINGS
-        if file.name.endswith(ending)
-    }
+    stems = {it: _ICA_ENDING.sub("", it.name) for it in files if _ICA_ENDING.search(it.name)}
     found = [file for file, stem in stems.items() if stem == recording]
     # A method's label may hold underscores, but then s01_b_jade could as well be s01_b's.
     found = found or [file for file, stem in stems.items() if stem.rpartition("_")[0] == recording]

@@ -50,27 +50,18 @@ _LEFT_TO_THE_FILES = (
     "map_likeness",
     "map_correlation",
 )
-# Each other column's heading and format.
-_COLUMNS = {
-    "method": ("Method", ""),
-    "standing": ("Standing", ""),
-    GAINS[HELD_OUT]: ("Held-out MIR gain (bit/s)", "+.0f"),
-    GAINS[MIR]: ("MIR gain (bit/s)", "+.0f"),
-    "recording": ("Recording", ""),
-    "person": ("Person", ""),
-    "kind": ("Kind", ""),
-    "channels": ("Channels", ".0f"),
-    "rank": ("Rank", ".0f"),
-    "electrodes": ("Placed electrodes", ".0f"),
-    "samples": ("Samples", ",.0f"),
-    "sfreq": ("Rate (Hz)", "g"),
-    "samples_per_weight": ("Samples per weight", ".1f"),
-    "chance_percent": ("White random maps that pass (%)", ".1f"),
-    "rotation_chance_percent": ("Random mixtures that pass (%)", ".1f"),
-    "true_sources": ("True sources", ".0f"),
+_HEADERS = {
+    GAINS[HELD_OUT]: "Held-out MIR gain (bit/s)",
+    GAINS[MIR]: "MIR gain (bit/s)",
+    "electrodes": "Placed electrodes",
+    "sfreq": "Rate (Hz)",
+    "chance_percent": "White random maps that pass (%)",
+    "rotation_chance_percent": "Random mixtures that pass (%)",
 }
-_HEADERS = {name: header for name, (header, _) in _COLUMNS.items()}
-_FORMATS = {name: spec for name, (_, spec) in _COLUMNS.items() if spec} | _LEADING
+_FORMATS = {"samples": ",.0f", "sfreq": "g", "samples_per_weight": ".1f"} | _LEADING
+_FORMATS |= dict.fromkeys(GAINS.values(), "+.0f")
+_FORMATS |= dict.fromkeys(("channels", "rank", "electrodes", "true_sources"), ".0f")
+_FORMATS |= dict.fromkeys(("chance_percent", "rotation_chance_percent"), ".1f")
 _ESTIMATES = {"mean": "Mean", "low": "95% from", "high": "95% to"}
 _TESTS = {
     "difference": "Leader less this",
@@ -292,7 +283,8 @@ def _statistics(ranking: Ranking) -> list[Block]:
 
 
 def _recordings(ranking: Ranking) -> Table:
-    frame = ranking.recordings.reset_index().filter(items=list(_COLUMNS)).dropna(axis=1, how="all")
+    frame = ranking.recordings.reset_index().dropna(axis=1, how="all")
+    frame = frame.drop(columns=frame.filter(regex="^sphering_|^data$").columns)
     if ranking.people == len(frame):
         frame = frame.drop(columns="person")
     caption = f"The size of {ranking.subjects}, and how often random maps pass as near-dipolar."

@@ -69,13 +69,9 @@ def read_binary(
     """(n_channels, n_samples), from numbers stored channel by channel or sample by sample."""
     data = empty_samples(n_channels, n_samples)
     with path.open("rb") as file:
-        if by_channel:
-            for row in data:
-                row[:] = np.fromfile(file, dtype, n_samples)
-            return data
-        for first in range(0, n_samples, _TRANSPOSED_SAMPLES):
-            block = data[:, first : first + _TRANSPOSED_SAMPLES]
-            block[:] = np.fromfile(file, dtype, block.size).reshape(-1, n_channels).T
+        stored, step = (data, 1) if by_channel else (data.T, _TRANSPOSED_SAMPLES)
+        for block in np.split(stored, range(step, len(stored), step)):
+            block[:] = np.fromfile(file, dtype, block.size).reshape(block.shape)
     return data
 
 

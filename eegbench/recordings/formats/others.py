@@ -23,23 +23,27 @@ from eegbench.recordings.repairs.spans import runs
 from eegbench.recordings.repairs.units import MICROVOLTS, unit_symbol
 from eegbench.recordings.settings import Loading
 
-_PACKAGES = {".mff": "mffpy", ".cdt": "curryreader", ".nedf": "defusedxml"}
+_PACKAGES = {".mff": "mffpy", ".cnt": "antio", ".nedf": "defusedxml"}
+_PACKAGES |= dict.fromkeys((".cdt", ".dat"), "curryreader")
 _NOISE_MICROVOLTS = 1000.0
 
 
 def read_other(path: Path, settings: Loading) -> Contents:
     files, suffix = files_of(path), suffix_of(path)
     path = places(path)[-1]  # MNE looks for the other files beside this one.
-    if suffix in _PACKAGES:
-        _require(_PACKAGES[suffix])
-    if suffix == ".mff":
-        return _read_mff(path, files)
     if suffix == ".cnt" and not start_of(path).startswith((b"RIFF", b"RF64")):
         return _read_neuroscan(path, settings.data_format, files)
-    if suffix in (".raw", ".egi"):
-        return _read_egi(path, files)
     if suffix == ".dat" and not path.with_suffix(".dap").exists():
         return _read_bci2000(path, files)
+    if suffix in _PACKAGES and find_spec(_PACKAGES[suffix]) is None:
+        raise InputError(
+            f"This format needs the package {_PACKAGES[suffix]}, which is in the extra `formats`. "
+            "Run `pip install 'eegbench[formats]'`."
+        )
+    if suffix == ".mff":
+        return _read_mff(path, files)
+    if suffix in (".raw", ".egi"):
+        return _read_egi(path, files)
     read = _open(path, suffix)
     if isinstance(read, mne.BaseEpochs):
         return _curry_epochs(read, files)
@@ -50,20 +54,10 @@ def read_other(path: Path, settings: Loading) -> Contents:
 def _open(path: Path, suffix: str) -> Any:
     """By `read_raw`, unless it fails on a format or, trying two readers, hides the cause."""
     if suffix == ".cnt":
-        _require("antio")
         return mne.io.read_raw_ant(path, impedance_annotation="BAD_impedance")
     if suffix == ".dat":
-        _require("curryreader")
         return mne.io.read_raw_curry(path)
     return mne.io.read_raw(path, **({"ch_type": "eeg"} if suffix == ".data" else {}))
-
-
-def _require(package: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(
-            f"This format needs the package {package}, which is in the extra `formats`. Run "
-            "`pip install 'eegbench[formats]'`."
-        )
 
 
 def _read_egi(path: Path, files: list[Path]) -> Contents:
