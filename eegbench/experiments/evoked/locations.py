@@ -25,7 +25,7 @@ _CASES_PER_STEP = 10
 # What an estimate without a peak is taken to miss by: more than a random guess does.
 _NO_PEAK_MM = 100.0
 # A planted case needs only rough places, which few of the posterior's draws give.
-_ROUGH = {"dipole-auto": {"draws": 160}}
+_ROUGH = {"dipole-auto": {"draws": 200}}
 # How far a cap may be turned from its model, in degrees, on a person's own head and on a template.
 _OWN_TURN, _TEMPLATE_TURN = 2.0, 5.0
 # The deviation of its pitch, if neither names nor landmarks say how it sat.

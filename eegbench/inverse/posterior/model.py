@@ -24,7 +24,7 @@ from eegbench.inverse.posterior.density import (
 from eegbench.inverse.posterior.errors import columns_and_errors, skull_effects
 from eegbench.inverse.posterior.sampler import draw_dipoles
 
-MOST_DIPOLES, DRAWS = 5, 2500
+MOST_DIPOLES, DRAWS = 5, 3500
 _WIDTHS_MM = np.array([0.0, 4.5, 7.5, 11.0, 15.0])
 
 # Beyond the lead field's strongest directions, the head's error hides what sources put there.

@@ -22,8 +22,7 @@ _LIKELY = 0.5
 # Dipoles within a mode's 90% radius are one source with it; the radius counts between these limits.
 _REACH_MM = (SAME_PLACE_MM, 35.0)
 _SOFTENING_MM, _MEDIAN_STEPS = 10.0, 15
-# Up to this radius one run of the sampler is enough.
-_STEADY_MM, _MOST_RUNS = 27.0, 4
+_STEADY_MM, _DOUBT = 50.0, 0.08
 _SUMMARY_DRAWS, _LEAST_THINNING = 100, 20
 
 
@@ -51,11 +50,13 @@ def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimat
 
 
 def with_enough_draws(posterior: Posterior, rng: Generator) -> Posterior:
-    """The seed moves a place by its radius over the root of the draws, so a wide one needs more."""
-    some = posterior.positions_mm[::_MOST_RUNS]
-    radius = min(place_among(some, centre).radius_mm for centre in _modes(some)[0])
-    more = round(min((radius / _STEADY_MM) ** 2, _MOST_RUNS)) - 1
-    return posterior.with_more(more * len(posterior.dipoles), rng) if more > 0 else posterior
+    """Three times the draws, if the seed could move a wide place, or add or drop a doubtful one."""
+    some = posterior.positions_mm[:: _LEAST_THINNING // 4]
+    centres, members = _modes(some)
+    left = np.isfinite(some[..., 0]) & ~np.logical_or.accumulate(members)
+    doubtful = np.abs(left.any(axis=2).mean(axis=1) - _LIKELY).min() < _DOUBT
+    wide = max(place_among(some, centre).radius_mm for centre in centres) > _STEADY_MM
+    return posterior.with_more(2 * len(posterior.dipoles), rng) if doubtful or wide else posterior
 
 
 def place_among(draws_mm: Array, position_mm: Array) -> Place:

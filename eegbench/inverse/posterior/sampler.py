@@ -25,7 +25,7 @@ from eegbench.inverse.posterior.density import (
     shared_values,
 )
 
-_TEMPERINGS = (1.0, 0.6, 0.35, 0.18)
+_TEMPERINGS = (1.0, 0.55, 0.25)
 _STEPS_PER_SWAP, _SWAPS_PER_DRAW = 6, 4
 
 
