@@ -132,7 +132,7 @@ class Sensors:
         if self.hidden is None or self.hidden_gain is None:
             return np.zeros((len(self.matrix),) * 2)
         powers = np.sum(self.hidden_gain @ self.hidden_gain.T @ self.hidden * self.hidden, axis=0)
-        whole = np.sum(self.gain**2) + powers.sum()
+        whole = np.vdot(self.gain, self.gain) + powers.sum()
         return _LEFTOVER * len(self.matrix) / whole * (self.matrix * powers) @ self.matrix.T
 
 

@@ -20,6 +20,7 @@ from eegbench.experiments.provenance import Failure
 from eegbench.heads.head import Head
 
 _COPIES_OF_THE_TRIALS_SOURCES = 6
+_T2_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,8 @@ def with_t2(fitter: ResponseFitter, entry: Chosen, found: Inversion, threshold: 
         return found
     problem = fitter.response.trials_problem()
     n_bytes = 8 * _COPIES_OF_THE_TRIALS_SOURCES * problem.gain.shape[1] * problem.data.shape[1]
-    tested = fitter.call(entry, "T²", invert_trials, problem=problem, memory_bytes=n_bytes)
+    rough = with_draws(entry, _T2_DRAWS)
+    tested = fitter.call(rough, "T²", invert_trials, problem=problem, memory_bytes=n_bytes)
     row = found.row | {"t2_status": _status(tested), "message": tested.message}
     if tested.status != "ok":
         return replace(found, row=row)
@@ -100,6 +102,12 @@ def with_t2(fitter: ResponseFitter, entry: Chosen, found: Inversion, threshold: 
     row |= {"t2": t2.max(), "significant_points": np.sum(t2 > threshold)}
     row |= _position(T2_POSITION, tested.values["peaks_mm"])
     return replace(found, row=row, maps=replace(found.maps, t2=t2, significant=t2 > threshold))
+
+
+def with_draws(entry: Chosen, count: int) -> Chosen:
+    """`dipole-auto` with few draws, for where rough places are enough; any other as it is."""
+    changes = {"draws": count} if entry.method.name == "dipole-auto" else {}
+    return replace(entry, parameters=entry.parameters | changes)
 
 
 def _status(outcome: Outcome) -> str:

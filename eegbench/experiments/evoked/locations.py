@@ -1,7 +1,7 @@
 """The answer: one method's places, and how far off each may be by a rehearsal on planted cases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from eegbench.experiments.calls import require
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.evoked.config import FEWEST_PLANTED
 from eegbench.experiments.evoked.fits import MOST_PEAKS, locate
-from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter
+from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, with_draws
 from eegbench.experiments.evoked.planting import plant
 from eegbench.experiments.evoked.response import PlantedCase
 from eegbench.experiments.evoked.results import POSITION
@@ -24,8 +24,7 @@ from eegbench.inverse.posterior.places import COVERAGE, SAME_PLACE_MM, place_amo
 _CASES_PER_STEP = 10
 # What an estimate without a peak is taken to miss by: more than a random guess does.
 _NO_PEAK_MM = 100.0
-# A planted case needs only rough places, which few of the posterior's draws give.
-_ROUGH = {"dipole-auto": {"draws": 200}}
+_PLANTED_DRAWS = 200
 # How far a cap may be turned from its model, in degrees, on a person's own head and on a template.
 _OWN_TURN, _TEMPLATE_TURN = 2.0, 5.0
 # The deviation of its pitch, if neither names nor landmarks say how it sat.
@@ -157,7 +156,7 @@ def _located(
                     for case in cases[start : min(start + _CASES_PER_STEP, counts[entry.label])]
                 ]
             )
-            rough = replace(entry, parameters=entry.parameters | _ROUGH.get(entry.method.name, {}))
+            rough = with_draws(entry, _PLANTED_DRAWS)
             outcome = fitter.call(rough, "rehearsal", locate, problem=problem, cases=some)
             if outcome.status == "ok":
                 return (entry.label, start), outcome.values["peaks_mm"]

@@ -15,7 +15,7 @@ from eegbench.simulation.wrong_heads import wrong_lead_field
 
 # How wrong a head may be: our own choice. Each of the errors is scaled by 0.5 to 1.5.
 _SKULL_FACTORS = (0.5, 4.0)
-_DRAWS = 1000
+_DRAWS = 600
 _ERRORS = {"electrode_shift_mm": 5.0, "gain_error": 0.05}
 
 
