@@ -1,4 +1,4 @@
-"""The prior and the likelihood of a few sources, with amplitudes and the scale integrated out.
+"""The prior and the likelihood of a few sources, with amplitudes and scales integrated out.
 
 Positions are continuous, and each has the field of the grid point in whose voxel it lies. Every
 other property of a source is a function of standard normal numbers, so that a sampler can change
@@ -31,7 +31,7 @@ _LATERAL_MM = 50.0
 # The deviations of the logarithms of all the moments' variance, and of one source's part in it.
 _VARIANCE_SPREAD, _STRENGTH_SPREAD = 0.7, 0.7
 _EXTENT_CORRELATION = 0.6
-# The shape of the overall scale's inverse gamma prior: the noise is known to a factor of about 2.
+# The shape of the inverse gamma prior of a column's scale: its noise is known to a factor of about 2.
 _SCALE_SHAPE = 3.0
 
 
@@ -134,7 +134,7 @@ def log_likelihood(
     level, skull, variance = shared_values(target, state)
     fields, weights, data = target.fields, target.weights, target.data
     n_orient, n_directions = fields.shape[2:]
-    volume, misfit = target.log_weights[level], 0.0
+    total = target.log_weights[level]
     for column in range(len(data)):
         rank, determinant = 0, 1.0
         for i in range(n_directions):
@@ -180,10 +180,9 @@ def log_likelihood(
             if row < rank:
                 gram[row, row] = 1 / np.sqrt(1 + length)
                 determinant *= gram[row, row]
-            else:
-                misfit += length
-        volume += np.log(determinant)
-    return volume - (_SCALE_SHAPE + data.size / 2) * np.log(_SCALE_SHAPE + misfit / 2)
+        total += np.log(determinant)
+        total -= (_SCALE_SHAPE + n_directions / 2) * np.log(_SCALE_SHAPE + length / 2)
+    return total
 
 
 @kernel(error_model="numpy", inline="always")
