@@ -21,7 +21,7 @@ from eegbench.inverse.sensors import Sensors, whitener
 from eegbench.recordings.records import Trials
 
 FEWEST_BASELINE_SAMPLES = 8
-_MOST_BASELINE_SAMPLES = 2000
+_MOST_NOISE_SAMPLES = 2000
 
 # Less than this share of the amplitude is the rounding of a file, and no measure of noise.
 _ROUNDING = 1e-6
@@ -197,9 +197,10 @@ def response_of(
         scatter, numbers = axes * np.sqrt(powers) @ axes.T, np.argsort(np.argsort(trials.cap.names))
     window = None
     if np.count_nonzero(weights) > 1:
-        window = _window(
-            trials, sensors, weights != 0, baselines if has_baseline else None, noise, model_error
-        )
+        quiet = baselines.mean(axis=0) if has_baseline else None
+        if varies:
+            quiet = sensors.matrix @ _residuals(trials.data[..., weights != 0])
+        window = _window(trials, sensors, weights != 0, quiet, noise, model_error)
     return Response(white, variance, maps, weights, noise, scatter, numbers, window, trials, dof)
 
 
@@ -246,25 +247,31 @@ def _window(
     trials: Trials,
     sensors: Sensors,
     samples: Array,
-    baselines: Array | None,
+    quiet: Array | None,
     noise: Noise | None,
     model_error: float,
 ) -> Window:
-    """baselines: (trial, sensor, time). A sample's noise is at least that of the samples' mean."""
+    """quiet: (sensor, time), of noise. A sample's noise is at least that of the samples' mean."""
     voltages, level, baseline = trials.data[..., samples].mean(axis=0), None, None
     pattern = noise.pattern if noise else None
     white = np.eye(len(sensors.matrix)) if pattern is None else whitener(pattern)
-    if baselines is not None:
-        if (n_trials := len(baselines)) > 1:
-            baselines = (baselines - baselines.mean(axis=0)) / np.sqrt(n_trials - 1)
-        joined = np.hstack(list(baselines[: -(-_MOST_BASELINE_SAMPLES // baselines.shape[2])]))
-        baseline, level = sensors.matrix.T @ joined, float(np.mean((white @ joined) ** 2))
+    if quiet is not None:
+        baseline, level = sensors.matrix.T @ quiet, float(np.mean((white @ quiet) ** 2))
     if noise:
         level = max(level or 0.0, noise.variance)
     allowing, variance = sensors.allowing_for(voltages, level, model_error, pattern)
     return Window(
         allowing.problem(voltages, variance, trials.times_s[samples], baseline), voltages, baseline
     )
+
+
+def _residuals(data: Array) -> Array:
+    """Trials (trial, channel, time) less their mean, end to end, at the level of that mean's noise.
+
+    Unlike a baseline, they hold the slow noise that has drifted since the baseline.
+    """
+    some = data[: -(-_MOST_NOISE_SAMPLES // data.shape[2])] - data.mean(axis=0)
+    return np.hstack(list(some)) / np.sqrt(len(data) - 1)
 
 
 def _quiet(baselines: Array) -> Array:

@@ -31,7 +31,7 @@ _LATERAL_MM = 50.0
 # The deviations of the logarithms of all the moments' variance, and of one source's part in it.
 _VARIANCE_SPREAD, _STRENGTH_SPREAD = 0.7, 0.7
 _EXTENT_CORRELATION = 0.6
-# The shape of the inverse gamma prior of a column's scale: its noise is known to a factor of about 2.
+# The shape of the inverse gamma prior of a column's scale: noise is known to a factor of 2.
 _SCALE_SHAPE = 3.0
 
 

@@ -19,6 +19,8 @@ MOST_COMPONENTS = 5
 _MARGIN = 1.2
 # Of the noise's mean spectrum. It keeps whitening from raising what a filter has removed.
 _SPECTRAL_FLOOR = 0.05
+# A baseline may have lost its mean. Noise has at least this much more power there than just above.
+_DRIFT = 3.0
 # The head's error: shares of a channel's own voltage and of the whole map's, and shifts of the map.
 _GAIN_ERROR, _WHITE_ERROR = 0.05, 0.01
 _ELECTRODE_ERROR_MM, _SHAPE_ERROR_MM = 5.0, 4.0
@@ -67,6 +69,7 @@ def _components(problem: Problem, noise: Array, brain: Array) -> tuple[Array, Ar
     if problem.baseline is not None and problem.baseline.any():
         quiet = dct(problem.baseline, norm="ortho")
         spectrum = np.mean(quiet**2, axis=0) / np.mean(quiet**2) + _SPECTRAL_FLOOR
+        spectrum[0] = max(spectrum[0], _DRIFT * spectrum[1:3].max(initial=0))
         data /= np.sqrt(_resampled(spectrum, n_samples))
         quiet /= np.sqrt(_resampled(spectrum, len(spectrum)))
         noise = (noise + _background(problem, quiet, brain)) / 2

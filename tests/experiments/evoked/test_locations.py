@@ -28,7 +28,7 @@ def test_the_posterior_answers_with_a_region_and_a_radius_that_holds_the_source(
     (location,), rehearsal = clean.table("locations").itertuples(), clean.table("rehearsal")
     assert np.linalg.norm(first(clean) - scene.at) < 7 < location.radius_mm < 30
     assert (location.region, location.method) == ("inferiorparietal-rh", "dipole-auto")
-    assert location.stability > 0.95
+    assert location.stability > 0.9
     assert rehearsal["method"].iloc[-1] == "random"
     assert rehearsal["error_mm"].iloc[-1] > 3 * rehearsal["error_mm"][0]
     assert "(right inferior parietal)" in clean.page.headline

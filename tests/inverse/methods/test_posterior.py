@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_t
@@ -84,7 +83,7 @@ def test_the_draws_follow_the_posterior_that_enumeration_gives():
     assert np.mean(posterior.points[:, 1] >= 0) == pytest.approx(exact[n:].sum(), abs=0.02)
 
 
-def test_the_likelihood_is_students_density_of_all_columns_together():
+def test_the_likelihood_is_students_density_of_each_column():
     """For a pair with axes beside a dipole that turns, against the covariance written out."""
     posterior = sample_posterior(signal_of(small_response(32)), 3, 100, np.random.default_rng(0))
     target, state = posterior.target, np.zeros((1, density.STATE_SIZE))
@@ -99,7 +98,8 @@ def test_the_likelihood_is_students_density_of_all_columns_together():
             sides = np.sqrt(3) * np.einsum("do,dos->ds", dipoles[:2, :3], fields[:2])
             pair = sides.T @ [[1, 0.7], [0.7, 1]] @ sides
             blocks.append(np.diag(weights**-2) + pair + fields[2].T @ fields[2])
-        return multivariate_t.logpdf(target.data.ravel(), shape=block_diag(*blocks), df=6)
+        pairs = zip(target.data, blocks, strict=True)
+        return sum(multivariate_t.logpdf(column, shape=it, df=6) for column, it in pairs)
 
     differences = []
     for first, second, third in ([3, 77, 20], [50, 9, 61]):
