@@ -132,7 +132,7 @@ def _shift(state: Array, source: int, step_mm: float, rng: Generator) -> None:
 
 @kernel(error_model="numpy")
 def _nudge(state: Array, row: int, start: int, stop: int, step: float, rng: Generator) -> None:
-    """Standard normal numbers stay so (Cotter et al., 2013). A step of 1 draws them afresh."""
+    """Standard normal numbers stay so. A step of 1 draws them afresh."""
     for entry in range(start, stop):
         state[row, entry] = np.sqrt(1 - step**2) * state[row, entry] + step * rng.standard_normal()
 
