@@ -76,7 +76,6 @@ def draw_cortex(
     threshold: float = 0.0,
     highest: float | None = None,
     marks_mm: Array | None = None,
-    mark_size: float = 6,
 ) -> None:
     """Paint `values` at `points_mm`, of a grid or a cortex, on the template's inflated surface.
 
@@ -101,9 +100,7 @@ def draw_cortex(
     for mark in np.reshape([] if marks_mm is None else marks_mm, (-1, 3)):
         vertex = np.linalg.norm(surface.white_mm - mark, axis=1).argmin()
         if _CAMERAS[view][0] in (0, surface.side[vertex]):
-            ring(
-                axes, raster.places[[vertex], :2], mark_size, 0.35 if _hidden(raster, vertex) else 1
-            )
+            ring(axes, raster.places[[vertex], :2], alpha=0.35 if _hidden(raster, vertex) else 1)
 
 
 def _hidden(raster: _Raster, vertex: int) -> bool:

@@ -1,7 +1,9 @@
 """One subject's conditions, each from its trials to its answer and its files."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
@@ -66,35 +68,37 @@ class AnalysisPlan:
     folder: Path
     lead: EvokedData
     filters: dict[Head, Filter] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
     def filter_for(self, subject: EvokedData) -> Filter:
         """The lead's filter is kept, since it serves all who share its head and projections."""
         removed = subject.lead.projections, self.lead.lead.projections
         if subject.head is not self.lead.head or not np.array_equal(*removed):
             return filter_of(self.run, subject)
-        if subject.head not in self.filters:
-            self.filters[subject.head] = filter_of(self.run, subject)
+        with self.lock:
+            if subject.head not in self.filters:
+                self.filters[subject.head] = filter_of(self.run, subject)
         return self.filters[subject.head]
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """Rows for the run's tables, by their stems, and its remarks."""
+    """Rows for the run's tables, by their stems, and its remarks. method: the one that answered."""
 
     tables: dict[str, pd.DataFrame]
     notes: list[Note]
     failures: list[Failure]
+    method: str | None
 
 
 def analyse(
-    plan: AnalysisPlan, subject: EvokedData, answering: Sequence[str | None] = ()
+    plan: AnalysisPlan, subject: EvokedData, answering: Future[list[str | None]] | None = None
 ) -> list[Analysis]:
     """Each condition in turn. answering: for a member, the group's method in each."""
     responses = [_measured(plan, subject, trials) for trials in subject.conditions.values()]
-    if subject is not plan.lead:
-        plan = _for_member(plan, responses, answering)
+    plan, methods = _for_member(plan, responses, answering) if answering else (plan, [])
     analyses, taken = list[Analysis](), set[str]()
-    for condition, response, method in zip_longest(subject.conditions, responses, answering):
+    for condition, response, method in zip_longest(subject.conditions, responses, methods):
         name = re.sub(r"[^\w+-]+", "_", condition)[:80]
         name = f"{name}_{len(analyses) + 1}" if name.casefold() in taken else name
         taken.add(name.casefold())
@@ -105,16 +109,17 @@ def analyse(
 
 
 def _for_member(
-    plan: AnalysisPlan, responses: Sequence[Response], answering: Sequence[str | None]
-) -> AnalysisPlan:
+    plan: AnalysisPlan, responses: Sequence[Response], answering: Future[list[str | None]]
+) -> tuple[AnalysisPlan, list[str | None]]:
     """Unless all maps are wanted: the method that answers, or a quick one if nothing stands out."""
     config = plan.config
-    if config.wants_all_maps:
-        return replace(plan, config=config.model_copy(update={"all_maps": True}))
     is_clear = config.band or any(it.stands_out(config.alpha) for it in responses)
-    wanted = answering if is_clear else ["sloreta"]
-    methods = [entry for entry in plan.methods if entry.label in wanted] or plan.methods[:1]
-    return replace(plan, methods=methods, config=config.model_copy(update={"t2": False}))
+    wanted = answering.result() if is_clear else []
+    if config.wants_all_maps:
+        return replace(plan, config=config.model_copy(update={"all_maps": True})), wanted
+    labels = wanted or ["sloreta"]
+    methods = [entry for entry in plan.methods if entry.label in labels] or plan.methods[:1]
+    return replace(plan, methods=methods, config=config.model_copy(update={"t2": False})), wanted
 
 
 def _analyse(
@@ -188,6 +193,7 @@ def _analyse(
         },
         notes,
         sorted(fitter.failures, key=lambda failure: failure.subject),
+        next(iter(locations.get("method", [])), None),
     )
 
 

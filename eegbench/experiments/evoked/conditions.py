@@ -28,7 +28,6 @@ from eegbench.experiments.evoked.powers import (
 from eegbench.experiments.heads import load_head
 from eegbench.experiments.provenance import Failure
 from eegbench.heads.head import Head
-from eegbench.ica.cleaning import find_ica, read_removal
 from eegbench.inverse.sensors import Sensors, sensors_of
 from eegbench.recordings.epochs import AT_REST, cut_conditions, has_event, select_events
 from eegbench.recordings.load import load
@@ -174,7 +173,7 @@ def _cut(
         cut = cut_conditions(loaded, config, events, config.span_s, config.baseline, _SHOWN_AFTER_S)
     if config.head.file:  # If it lacks these electrodes, that costs this run and not the group.
         load_head(config.head, next(iter(cut.values())).cap)
-    return _without_components(cut, loaded, find_ica(config.ica, file.name)) if config.ica else cut
+    return _without_components(cut, loaded, config.ica, file.name) if config.ica else cut
 
 
 def _pool(person: Runs, runs: list[dict[str, Trials]], config: EvokedConfig) -> dict[str, Trials]:
@@ -277,8 +276,13 @@ def read_covariance(path: Path, channels: tuple[str, ...]) -> Array:
     return matrix
 
 
-def _without_components(cut: dict[str, Trials], loaded: Loaded, path: Path) -> dict[str, Trials]:
+def _without_components(
+    cut: dict[str, Trials], loaded: Loaded, ica: Path, recording: str
+) -> dict[str, Trials]:
     """Project out the components' maps; `projections` then takes them from the lead field too."""
+    from eegbench.ica.cleaning import find_ica, read_removal
+
+    path = find_ica(ica, recording)
     removal, first = read_removal(path, loaded), next(iter(cut.values()))
     patterns = removal.patterns[:, loaded.placed]
     removed = np.vstack([first.projections, patterns, np.ones(len(loaded.placed))])

@@ -1,8 +1,12 @@
 """Locate the sources of evoked responses: in each person and condition, and in the group."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from itertools import chain
+from operator import call
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -38,8 +42,16 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     lead, members = _lead(config, run, provenance)
     moment = _moment(config, lead, folder)
     plan = AnalysisPlan(run, config, methods, moment, folder, lead)
-    analyses = analyse(plan, lead)
-    answering = [next(iter(it.tables["locations"].get("method", [])), None) for it in analyses]
+    answering = Future[list[str | None]]()
+
+    def analyse_lead() -> list[Analysis]:
+        try:
+            found = analyse(plan, lead)
+        except BaseException as error:
+            answering.set_exception(error)
+            raise
+        answering.set_result([it.method for it in found])
+        return found
 
     def analyse_member(person: Runs) -> list[Analysis]:
         cut = members[person] or read_trials(person, config, [])
@@ -48,8 +60,11 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
             conditions = dict(zip(lead.conditions, conditions.values(), strict=True))
         return analyse(plan, subject_of(person.name, conditions, config, group=lead), answering)
 
-    for found in _each_person(run, analyse_member, list(members), "People", provenance).values():
-        analyses += found
+    # Members need not wait for the group until they need its method.
+    people = partial(_each_person, run, analyse_member, list(members), "People", provenance)
+    tasks: list[Callable[[], Any]] = [analyse_lead, people]
+    analyses, of_members = in_order(run, call, tasks)
+    analyses += chain(*of_members.values())
     _write_tables(analyses, folder, lead.is_group)
     provenance.inputs |= checksums(filter(None, [config.head.file, config.noise_covariance]))
     notes = [*provenance.notes, *lead.notes, *(note for it in analyses for note in it.notes)]
