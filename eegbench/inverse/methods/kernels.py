@@ -23,6 +23,7 @@ CUSTOMARY_LAMBDA = 1 / 9
 
 _MOST_ITERATIONS = 100
 _TOLERANCE = 1e-4
+_LIFT = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,10 @@ def _reweighted(kernel: Kernel, lam: float) -> Kernel:
         whitener, work[:] = kernel.whitener(lam), gain
         seen = dtrmm(1.0, np.linalg.qr(whitener.T, mode="r"), flat(work).T, overwrite_b=True)
         prior = gram_roots(grams(seen.T.reshape(gain.shape)))
-        halfway = flat(np.matmul(prior @ gram_roots(prior), gain, out=work))
+        # The lift lets a block with a silent direction be factored.
+        lift = _LIFT * np.einsum("poo->p", prior) + np.finfo(float).tiny
+        factors = np.linalg.cholesky(prior + lift[:, None, None] * np.eye(gain.shape[1]))
+        halfway = flat(np.matmul(factors.mT, gain, out=work))
         variances, modes = np.linalg.eigh(halfway.T @ halfway)
         scale = variances.mean()
         kernel = replace(kernel, variances=np.maximum(variances / scale, 0), modes=modes)
