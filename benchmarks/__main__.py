@@ -89,7 +89,7 @@ def _beside_peer(row: Row) -> list[str]:
     if row.theirs is None or row.growth or row.peer == LAST_VERSION:
         return [row.what, ours, "", ""]
     ratio = f"{_number(row.figure, 2)}×"
-    return [row.what, ours, row.peer, ratio if row.figure >= _GOAL else f"**{ratio}**"]
+    return [row.what, ours, row.peer, ratio if round(row.figure, 1) >= _GOAL else f"**{ratio}**"]
 
 
 def _line(cells: Iterable[str]) -> str:

@@ -253,7 +253,7 @@ def speed_rows() -> Iterator[Row]:
         what = f"`dics` from epochs to map, {epochs.shape[2]} channels"
         yield Row(what, ours, "MNE", theirs, at_least=2)
         ours = cpu_seconds(partial(_tested_map, source, epochs), 3)[0]
-        yield Row("`dics` with artefacts, spectra and 100 permutations", ours, "MNE", theirs)
+        yield Row("The same with artefacts, spectra and 100 permutations", ours, "MNE", theirs)
 
 
 def _dics_map(source: Background, epochs: Array) -> Array:

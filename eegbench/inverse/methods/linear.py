@@ -1,7 +1,5 @@
 """Weighted minimum norm, its two standardised maps, and eLORETA."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.random import Generator
 from pydantic import PositiveFloat
@@ -71,9 +69,7 @@ def dspm(
     lam, edge = _choose(problem, kernel, rule, lam)
     filters = transformed(kernel.weighted, kernel.precision(lam))
     filters *= reciprocal(np.sqrt(np.einsum("pos,pos->p", filters, filters)))[:, None, None]
-    return _standardised(
-        problem, _currents(problem, kernel, lam, edge), flat(filters) @ problem.data
-    )
+    return _estimate(problem, kernel, lam, edge, flat(filters) @ _in_deviations(problem))
 
 
 @inverse_method(
@@ -101,8 +97,8 @@ def sloreta(
     whitener = kernel.whitener(lam)
     whitened = transformed(kernel.gain, whitener)
     roots = gram_roots(with_hidden(grams(whitened), problem))
-    scores = roots @ transformed(whitened, np.sqrt(lam) * whitener.T @ problem.data)
-    return _standardised(problem, _currents(problem, kernel, lam, edge), flat(scores))
+    scores = flat(roots @ whitened) @ (np.sqrt(lam) * whitener.T @ _in_deviations(problem))
+    return _estimate(problem, kernel, lam, edge, scores)
 
 
 @inverse_method(
@@ -134,9 +130,14 @@ def _choose(problem: Problem, kernel: Kernel, rule: Rule, lam: float | None) -> 
 
 
 def _currents(problem: Problem, kernel: Kernel, lam: float, edge: Edge) -> Estimate:
+    sources = flat(kernel.weighted) @ (kernel.precision(lam) @ problem.data)
+    return _estimate(problem, kernel, lam, edge, sources)
+
+
+def _estimate(problem: Problem, kernel: Kernel, lam: float, edge: Edge, sources: Array) -> Estimate:
     fit = kernel.path(problem.data.mean(axis=1), np.array([lam]))
     return Estimate(
-        flat(kernel.weighted) @ (kernel.precision(lam) @ problem.data),
+        sources,
         lam=lam,
         gcv=selection.reported_gcv(fit.rss[0], fit.df[0], len(problem.data)),
         df=float(fit.df[0]),
@@ -145,7 +146,6 @@ def _currents(problem: Problem, kernel: Kernel, lam: float, edge: Edge) -> Estim
     )
 
 
-def _standardised(problem: Problem, currents: Estimate, scores: Array) -> Estimate:
-    """The map in standard deviations of the noise, or in the data's unit if that is unknown."""
-    deviation = np.sqrt(problem.noise_variance or 1.0)
-    return replace(currents, sources=scores / deviation)
+def _in_deviations(problem: Problem) -> Array:
+    """The data in standard deviations of the noise, or in their own unit if that is unknown."""
+    return problem.data / np.sqrt(problem.noise_variance or 1.0)
