@@ -141,9 +141,19 @@ def mean_shares(shares: Mapping[str, Array]) -> dict[str, float]:
 
 
 def paired_error(first: Array, second: Array) -> float:
-    """The standard error of the difference of two mean shares, on the rounds that both had."""
-    differences = (first[: len(second)] - second[: len(first)]).ravel()
-    return float(differences.std(ddof=1) / np.sqrt(len(differences))) if differences.size > 1 else 1
+    """The standard error of the difference of two mean shares.
+
+    One of fewer rounds counts as a multiple of the other, much as in `mean_shares`. This is the
+    delta method for that ratio, and the usual paired error if both had all rounds.
+    """
+    part, whole = sorted((first.ravel(), second.ravel()), key=len)
+    if (n := len(part)) < 2:
+        return 1
+    ratio = part.mean() / (whole[:n].mean() or 1)
+    residuals = part - ratio * whole[:n]
+    influences = (1 - ratio) * (whole - whole.mean()) / len(whole)
+    influences[:n] -= (residuals - residuals.mean()) / n
+    return float(np.sqrt(influences @ influences * n / (n - 1)))
 
 
 def _other_times(rng: np.random.Generator, segments: Array) -> Array:

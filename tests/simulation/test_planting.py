@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.signal import welch
-from scipy.stats import kurtosis
+from scipy.stats import kurtosis, sem
 
 from eegbench.experiments.rank_ica import fitting, rounds
 from eegbench.heads.dipoles import fit_dipoles
@@ -119,6 +119,20 @@ def test_only_a_method_that_is_clearly_behind_is_dropped():
         "control": 0.1 + 0 * wobble,
     }
     assert planting.contenders(shares, ["control"]) == ["best", "close", "erratic", "control"]
+
+
+@pytest.mark.parametrize("rounds", [1, 4])
+def test_the_error_is_the_spread_of_the_difference_of_the_means(rounds):
+    rng, differences, errors = np.random.default_rng(0), [], []
+    for _ in range(1000):
+        leader = rng.random((4, 16))
+        other = (0.3 * leader + 0.2 * rng.random((4, 16)))[:rounds]
+        means = planting.mean_shares({"leader": leader, "other": other})
+        differences.append(means["leader"] - means["other"])
+        errors.append(planting.paired_error(leader, other))
+    assert np.mean(errors) == pytest.approx(np.std(differences), rel=0.1)
+    if rounds == 4:
+        assert errors[-1] == pytest.approx(sem(leader - other, axis=None))
 
 
 def test_being_dropped_after_an_easy_round_earns_nothing():

@@ -31,6 +31,8 @@ _FEWEST_SAMPLES_PER_DIMENSION = 20
 _PLANTED_SAMPLES, _PLANTED_SAMPLES_PER_WEIGHT = 2**18, 40
 # Their rotations' work grows with about the sixth power of the rank.
 _JADE, _MOST_JADE_DIMENSIONS = ("jade", "shibbs"), 100
+# Of the screened methods that were dropped from planting, only those among the first are measured.
+_MOST_MEASURED = 8
 _COPIES_OF_THE_DATA = 3
 _BYTES_IN_COPIES = 2**30
 
@@ -134,7 +136,8 @@ def _judge_screened(
     own, floor, config = planted.get(chosen.label, {}), planted.get(SPHERING, {}), context.config
     trails = own.get("planted", best) < best - planting.MARGIN
     dropped = trails and own["rounds"] < floor.get("rounds", 0)
-    hopeless = dropped and own["planted"] <= floor["planted"]
+    ahead = sum(it.get("planted", 0) > own.get("planted", 0) for it in planted.values())
+    hopeless = dropped and (own["planted"] <= floor["planted"] or ahead >= _MOST_MEASURED)
     excerpted = planted_samples(context.recording, [chosen]) < context.recording.data.shape[1]
     if (
         (hopeless or (trails and excerpted))
