@@ -204,8 +204,8 @@ def _choose(
         solve = cache(lambda index: model.solve(model.data, float(lambdas[index])))
         index, edge = selection.search_discrepancy(lambda i: solve(i).rss, lambdas, problem)
         return float(lambdas[index]), solve(index), edge
-    if rule == "gcv" and not model.setup.kinds & {"l2", "group-l1"}:
-        return _sparse_gcv(model, problem, n_unpenalised)
+    if model.searched == _COARSE:
+        return _coarse_gcv(model, problem, n_unpenalised)
     if isinstance(model.solver, Ridge):
         weights = lambdas * model.penalties(1.0)[0].weight
         rss, df, penalty = model.solver.summaries(model.solver.form.basis @ model.data, weights)
@@ -219,10 +219,10 @@ def _choose(
     return lam, path[index] if path else model.solve(model.data, lam), edge
 
 
-def _sparse_gcv(
+def _coarse_gcv(
     model: Model, problem: Problem, n_unpenalised: int
 ) -> tuple[float, Solution, selection.Edge]:
-    """GCV down to the first fit that leaves one degree of freedom or none.
+    """GCV on the coarse grid, down to the first fit that leaves one degree of freedom or none.
 
     Here df counts active entries. Below that fit it flickers between n - 1 and n while RSS
     vanishes, so the least score would be an accident, and its estimate would fit the noise.
@@ -236,7 +236,7 @@ def _sparse_gcv(
     rss, df = np.array([(s.rss, s.df) for s in path]).T
     index = selection.least(selection.gcv(rss, df + n_unpenalised, n))
     lam, chosen = float(lambdas[index]), path[index]
-    if model.searched == _COARSE and chosen.rss <= closest:
+    if chosen.rss <= closest:
         return _choose(model, "discrepancy", problem, n_unpenalised)
     if isinstance(model.solver, WorkingSet):
         chosen = replace(model.solve(model.data, lam), df=chosen.df)

@@ -1,4 +1,4 @@
-"""Where GCV's search ends for sparse models, and its coarse grid for the slow ones."""
+"""GCV on the coarse grid of the slow sums of l1 terms."""
 
 from dataclasses import replace
 
@@ -27,11 +27,11 @@ PROBLEMS = {
 }
 
 
-def exact_scores(problem, terms, step=3):
-    """Each step's lambda down to the first that leaves at most one df, and GCV there."""
+def exact_scores(problem, terms):
+    """Every third lambda down to the first that leaves at most one df, and GCV there."""
     model, n = model_of(problem, terms), len(problem.data)
     rows = []
-    for lam in model.lambdas()[step - 1 :: step]:
+    for lam in model.lambdas()[2::3]:
         solution = model.solve(model.data, lam)
         df = solution.df + n - len(model.setup.form.basis)
         rows.append((lam, n * solution.rss / max(n - df, 1e-9) ** 2))
@@ -41,11 +41,10 @@ def exact_scores(problem, terms, step=3):
 
 
 @pytest.mark.parametrize("name", ["lattice", "many sensors", "surface", "noise"])
-@pytest.mark.parametrize(("method", "step"), [("lasso", 1), ("lfusion-l", 1), ("lfusion", 3)])
-def test_a_sparse_model_takes_the_least_gcv_before_the_fit_is_exact(method, step, name):
+def test_lfusion_takes_the_least_gcv_before_the_fit_is_exact(name):
     problem = PROBLEMS[name]()
-    lambdas, scores = exact_scores(problem, PRESETS[method], step)
-    result = estimate(problem, PRESETS[method])
+    lambdas, scores = exact_scores(problem, PRESETS["lfusion"])
+    result = estimate(problem, PRESETS["lfusion"])
     assert (result.lam, result.gcv) == pytest.approx((lambdas[scores.argmin()], scores.min()))
 
 
