@@ -1,33 +1,21 @@
-"""Algebra on each point's block of the gain, and the data column that methods tune on."""
+"""Algebra on each point's block of the gain."""
 
 from functools import reduce
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
-from eegbench.core.records import Array, Problem
-
-Depth = Annotated[float, Field(ge=0, le=1)]
-DEPTHS = {"depth": (0.0, 0.5, 0.8, 1.0)}
+from eegbench.core.records import Array
 
 # A direction that the sensors see this much more weakly (in power) than the strongest of any
 # point is silent: dividing by its gain would only amplify rounding errors.
 _SILENT = 1e-12
 # The closed form of a 3 x 3 root is trusted while its determinant is this part of its trace cubed.
 _WELL_CONDITIONED = 1e-5
-# The weight of a point's hidden field, where it is standardised.
-_HIDDEN_WEIGHT = 0.03
 
 
 def point_blocks(gain: Array, n_orient: int) -> Array:
     """Each point's columns as rows: (n_points, n_orient, n_sensors), contiguous."""
     return np.ascontiguousarray(gain.T, dtype=float).reshape(-1, n_orient, len(gain))
-
-
-def fields_at(points: Array | list[int], problem: Problem) -> Array:
-    """The gain of these points: (n_sensors, len(points), n_orient)."""
-    return problem.gain.reshape(len(problem.gain), -1, problem.n_orient)[:, points]
 
 
 def flat(blocks: Array) -> Array:
@@ -52,29 +40,6 @@ def sensitivities(gain: Array, n_orient: int) -> Array:
     powers = np.einsum("sc,sc->c", gain, gain, dtype=float)
     powers = reduce(np.add, powers.reshape(-1, n_orient).T)  # Faster than a sum along short rows.
     return np.sqrt(np.maximum(powers / powers.max(), _SILENT))
-
-
-def whole_gain(problem: Problem) -> Array:
-    """The lead field from before any component was removed, with the seen sensors first.
-
-    Priors rest on it: a removal makes no source near the eyes likelier or stronger.
-    """
-    hidden = problem.hidden_gain
-    return problem.gain if hidden is None else np.vstack([problem.gain, hidden])
-
-
-def with_hidden(squares: Array, problem: Problem) -> Array:
-    """Add a little of each point's hidden field to its `grams`, in any metric of the sensors.
-
-    Standardised by what a removal leaves of its field, a point near the eyes fits almost anything,
-    by a huge current. This charges for that current. `squares` may hold the grid several times.
-    """
-    if problem.hidden_gain is None:
-        return squares
-    seen = squared_norms(point_blocks(problem.gain, problem.n_orient))
-    hidden = grams(point_blocks(problem.hidden_gain, problem.n_orient))
-    shares = np.resize(hidden * reciprocal(seen)[:, None, None], squares.shape)
-    return squares + _HIDDEN_WEIGHT * np.einsum("poo->p", squares)[:, None, None] * shares
 
 
 def first_best(scores: Array) -> int:
@@ -136,31 +101,3 @@ def _inverse_roots_3(C: Array) -> tuple[Array, Array]:
     factors = np.array([ratio, 1 - ratio * (first**2 - second), second - ratio * first * third])
     square, linear, constant = (factors / third)[:, :, None, None]
     return square * (C @ C) + linear * C + constant * np.eye(3), determinant
-
-
-def tuning_column(problem: Problem) -> Array | None:
-    """The mean column. If the columns cancel, the strongest stands in; None if all are zero."""
-    data = np.asarray(problem.data, dtype=float)
-    lengths = np.linalg.norm(data, axis=0)
-    mean = data.mean(axis=1)
-    if np.linalg.norm(mean) > _SILENT * lengths.max():
-        return mean
-    return data[:, lengths.argmax()] if lengths.any() else None
-
-
-def on_the_grid(points: Array, currents: Array, problem: Problem) -> Array:
-    """Sources that are zero but for the `currents` (len(points), n_orient, k) at `points`."""
-    sources = np.zeros((len(problem.positions_mm), *currents.shape[1:]))
-    sources[points] = currents
-    return flat(sources)
-
-
-def with_courses(patterns: Array, problem: Problem) -> Array:
-    """`patterns` (n_points * n_orient, k) times the courses that fit the data best."""
-    fields = problem.gain @ patterns
-    scales = reciprocal(np.linalg.norm(fields, axis=0))
-    return patterns * scales @ (np.linalg.pinv(fields * scales, rcond=1e-6) @ problem.data)
-
-
-def no_sources(problem: Problem) -> Array:
-    return np.zeros((problem.gain.shape[1], problem.data.shape[1]))

@@ -9,17 +9,11 @@ from scipy.optimize import brentq
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.blocks import (
-    flat,
-    no_sources,
-    on_the_grid,
-    point_blocks,
-    sensitivities,
-    squared_norms,
-    transformed,
-    whole_gain,
-)
-from eegbench.inverse.methods.signals import signal_of
+from eegbench.inverse.methods.blocks import flat, squared_norms, transformed
+from eegbench.inverse.methods.gains import depth_weights, gain_blocks
+from eegbench.inverse.methods.signals import no_sources, on_the_grid, signal_of
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 _DROPPED = 1e-3
 _TOLERANCE = 1e-4
@@ -36,11 +30,7 @@ _LAMBDAS = (1e-8, 1e2)
     tuning={"support": (0.5, 0.8, 0.9, 0.97)},
 )
 def controlled_support(
-    problem: Problem,
-    rng: Generator,
-    *,
-    support: Annotated[float, Field(ge=0, le=1)] = 0.8,
-    max_iterations: PositiveInt = 2000,
+    problem: Problem, rng: Generator, *, support: Share = 0.8, max_iterations: PositiveInt = 2000
 ) -> Estimate:
     """CSMEG: the number of active points plus their minimum norm (Nagarajan et al., 2006).
 
@@ -48,11 +38,10 @@ def controlled_support(
     is the sum of (1 - `support`) [m > 0] + `support` m². So 0 gives a few points and 1 a weighted
     minimum norm. It is solved by reweighting, each time at the lambda that fits to the noise.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
-    scales = 1 / sensitivities(whole_gain(problem), problem.n_orient)
-    blocks = point_blocks(problem.gain, problem.n_orient) * scales[:, None, None]
+    scales = 1 / depth_weights(problem, 1)
+    blocks = gain_blocks(problem) * scales[:, None, None]
     points, variances = np.arange(len(blocks)), np.ones(len(blocks))
     noise = signal.residual_fraction()
     for remaining in range(max_iterations - 1, -1, -1):

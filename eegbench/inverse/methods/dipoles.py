@@ -8,15 +8,9 @@ from pydantic import Field
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.blocks import (
-    fields_at,
-    first_best,
-    no_sources,
-    on_the_grid,
-    reciprocal,
-    with_hidden,
-)
-from eegbench.inverse.methods.signals import signal_of
+from eegbench.inverse.methods.blocks import first_best, reciprocal
+from eegbench.inverse.methods.gains import fields_at, with_hidden
+from eegbench.inverse.methods.signals import no_sources, on_the_grid, signal_of
 from eegbench.inverse.posterior.model import DRAWS, MOST_DIPOLES, sample_posterior
 from eegbench.inverse.posterior.places import estimate_of, with_enough_draws
 

@@ -10,9 +10,10 @@ from scipy import sparse
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse import selection
-from eegbench.inverse.methods.blocks import DEPTHS, Depth, flat, no_sources
+from eegbench.inverse.methods.blocks import flat
+from eegbench.inverse.methods.gains import DEPTHS, Depth
 from eegbench.inverse.methods.kernels import Kernel, smooth_kernel
-from eegbench.inverse.methods.signals import Signal, signal_of
+from eegbench.inverse.methods.signals import Signal, no_sources, signal_of
 from eegbench.inverse.penalised.operators import laplacian
 
 # Partial autocorrelations within (-1, 1) give exactly the stable models.
@@ -43,8 +44,7 @@ def dynamic_loreta(
     |v - K j|² + lambda |L (j - p)|². Akaike's Bayesian criterion chooses a1, a2, b and lambda.
     On one instant it is LORETA.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     kernel = smooth_kernel(problem, depth)
     lambdas = _LAMBDAS if lam is None else np.array([lam])

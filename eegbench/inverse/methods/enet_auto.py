@@ -12,20 +12,13 @@ from pydantic import Field
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods import separation
-from eegbench.inverse.methods.blocks import (
-    fields_at,
-    grams,
-    no_sources,
-    point_blocks,
-    principal_axes,
-    reciprocal,
-    transformed,
-    with_hidden,
-)
+from eegbench.inverse.methods import blocks
+from eegbench.inverse.methods.blocks import reciprocal, transformed
+from eegbench.inverse.methods.gains import fields_at, gain_blocks, with_hidden
 from eegbench.inverse.methods.kernels import eloreta_kernel
-from eegbench.inverse.methods.patches import diffusion_step
-from eegbench.inverse.methods.signals import Signal, signal_of
+from eegbench.inverse.methods.patches import diffusion_step, patch_dictionary
+from eegbench.inverse.methods.scans import Candidate, Scan
+from eegbench.inverse.methods.signals import Signal, no_sources, signal_of, with_courses
 from eegbench.inverse.methods.sparse_bayes import source_covariance
 from eegbench.inverse.methods.weighted_net import WeightedNet
 from eegbench.inverse.penalised.operators import pieces
@@ -51,6 +44,18 @@ _ROUNDING = 1e-12
 _SPREAD_STEPS, _SPREAD_NOISE = 2, 0.03
 # The prior variance of a patch's own factor, relative to the common one, if it is the only patch.
 _OWN_FACTOR = 0.1
+
+# The rest apply over time.
+_THRESHOLD_OVER_TIME = 0.8
+_ORDERS = (1, 2, 4, 8, 16)
+_MOST_SWEEPS = 8
+_SETTLED = 0.999
+# Sources that share one course are one component. Another is admitted if it leaves this little.
+_WORTH_A_SOURCE = 0.4
+_MOST_EXTRA = 2
+_CANDIDATES = 400
+_RIDGE = 1.0
+_LEAST_MISFIT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +103,10 @@ def enet_auto(
     experiment's in an instant's choice of the share. `refit` gives an instant's patches back the
     current that the penalty took.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem), gap=0.0)
     if signal.n_samples > 1:
-        return separation.separated_nets(signal, share, threshold or separation.THRESHOLD)
+        return _separated_nets(signal, share, threshold or _THRESHOLD_OVER_TIME)
     data, model_error = signal.maps[:, 0], model_error or problem.model_error
     basis = adapted_basis(signal, model_error)
     correlations = transformed(basis.atoms, data @ basis.whitener)
@@ -117,7 +121,7 @@ def enet_auto(
     if share is None:
         path = net(data)
         maps = [basis.sources(path.solve(threshold * odds).coefficients) for odds in _ODDS]
-        gain = point_blocks(problem.gain, problem.n_orient)
+        gain = gain_blocks(problem)
         misfits = np.array([_misfit(each, gain, problem.positions_mm, data) for each in maps])
         n_residuals = max(len(data) - (1 + problem.n_orient + 3), 0)  # Size, turn and shift.
         odds = _posterior_odds(maps, misfits + max(model_error, _ROUNDING), n_residuals)
@@ -155,14 +159,14 @@ def adapted_basis(signal: Signal, model_error: float) -> Basis:
     background = kernel.modes * kernel.variances @ kernel.modes.T
     variances, modes = np.linalg.eigh(background + _PILOT * pilot)
     whitener = modes / np.sqrt(variances + white)
-    blocks = transformed(kernel.gain, whitener)
-    lengths, axes = principal_axes(with_hidden(grams(blocks), problem))
+    whitened = transformed(kernel.gain, whitener)
+    lengths, axes = blocks.principal_axes(with_hidden(blocks.grams(whitened), problem))
     currents = axes * reciprocal(lengths)[:, None, :]
     # Weights of 1 / length make the l2 term eLORETA's, so that the current, not the coefficient,
     # peaks where the data point. Their scale keeps the share's meaning on any grid.
     scale = lengths.sum() / np.sum(variances / (variances + white))
     weights = scale / np.where(lengths > 0, lengths, lengths.max())
-    atoms = currents.mT @ blocks
+    atoms = currents.mT @ whitened
     # The whitener's columns are orthogonal, so the whitened noise is independent across them.
     spreads = transformed(atoms**2, noise * signal.power / (variances + white))
     return Basis(float(np.sqrt(np.median(spreads))), whitener, atoms, weights, currents)
@@ -227,3 +231,58 @@ def _misfit(currents: Array, gain: Array, positions_mm: Array, data: Array) -> f
     design = np.vstack([fields.sum(axis=0), turned, shifted]).T
     residual = data - design @ np.linalg.lstsq(design, data, rcond=1e-8)[0]
     return float(residual @ residual / (data @ data))
+
+
+def _separated_nets(signal: Signal, share: float | None, threshold: float) -> Estimate:
+    """The samples tell the sources apart: each one's map gets a net, with the others left free."""
+    problem = signal.problem
+    dictionary = patch_dictionary(problem, _ORDERS)
+    maps = signal.maps[:, : signal.n_components()]
+    scan = Scan(dictionary.fields, maps, problem)
+    sources = _pilot_patches(scan, maps)
+    patterns, solutions, ridges = [], [], []
+    for source in sources:
+        rest = scan.beside([other.field for other in sources if other is not source])
+        own = rest.maps @ (rest.maps.T @ source.field)
+        if not own.any():
+            continue
+        own /= np.linalg.norm(own)
+        powers = blocks.squared_norms(rest.roots @ transformed(dictionary.fields, own[:, None]))
+        candidates = np.argsort(-powers, kind="stable")[:_CANDIDATES]
+        if share is None:
+            best = rest.best()
+            misfit = best.left / (np.sum(rest.maps**2) - best.left)
+            ridges.append(_RIDGE * np.sqrt(max(misfit, _LEAST_MISFIT)))
+        else:
+            ridges.append(threshold * (1 - share) / share)
+        atoms = rest.atoms(candidates)
+        net = WeightedNet(atoms, np.ones(atoms.shape[:2]), own, threshold * np.sqrt(powers.max()))
+        solutions.append(net.solve(ridges[-1]))
+        moments = rest.roots[candidates] @ solutions[-1].coefficients.reshape(*atoms.shape[:2], 1)
+        patterns.append(dictionary.currents(candidates, moments[:, :, 0]).ravel())
+    return Estimate(
+        with_courses(np.transpose(patterns), problem),
+        lam=threshold + float(np.mean(ridges)),
+        gap=max(solution.gap or 0.0 for solution in solutions),
+        converged=all(solution.converged for solution in solutions),
+    )
+
+
+def _pilot_patches(scan: Scan, maps: Array) -> list[Candidate]:
+    """A patch for each component, and more while they pay: added one by one, then moved in turn."""
+    n_sensors, n_components = maps.shape
+    sources: list[Candidate] = []
+    while len(sources) < min(n_components + _MOST_EXTRA, max(n_sensors // 3, 1)):
+        more = [*sources, scan.beside([each.field for each in sources]).best()]
+        for _ in range(_MOST_SWEEPS if sources else 0):
+            before = more[-1].left
+            for _ in range(len(more)):
+                more = [*more[1:], scan.beside([each.field for each in more[1:]]).best()]
+            if more[-1].left >= _SETTLED * before:
+                break
+        if len(more) > n_components and more[-1].left >= _WORTH_A_SOURCE * sources[-1].left:
+            break
+        sources = more
+        if sources[-1].left <= _LEAST_MISFIT**2 * np.sum(maps**2):
+            break
+    return sources

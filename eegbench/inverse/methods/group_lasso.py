@@ -49,6 +49,13 @@ class GroupFit:
         filters = self.unmixed(self.atoms) * self.variances[:, None, None]
         return transformed(filters, data)
 
+    def debiasing(self, data: Array) -> Array:
+        """For each active point, the factor of at least 1 with which X fits Y, `data`, best."""
+        courses = self.coefficients(data)
+        descent = (courses * self.correlations).reshape(len(courses), -1).sum(axis=1)
+        hessian = coupling(self.atoms, self.atoms, courses)
+        return 1 + bounded_minimum(hessian, descent, np.zeros(len(courses)))
+
     def unmixed(self, atoms: Array) -> Array:
         """`atoms` times (I + A V A')⁻¹."""
         return dpotrs(self.root, flat(atoms).T)[0].T.reshape(atoms.shape) if len(atoms) else atoms

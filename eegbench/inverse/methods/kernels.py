@@ -7,14 +7,8 @@ from scipy.linalg.blas import dtrmm
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
-from eegbench.inverse.methods.blocks import (
-    flat,
-    gram_roots,
-    grams,
-    point_blocks,
-    sensitivities,
-    whole_gain,
-)
+from eegbench.inverse.methods.blocks import flat, gram_roots, grams, point_blocks, sensitivities
+from eegbench.inverse.methods.gains import whole_gain
 from eegbench.inverse.penalised.operators import factorise, laplacian
 from eegbench.inverse.selection import Path
 

@@ -7,19 +7,13 @@ from pydantic import PositiveFloat
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse import selection
-from eegbench.inverse.methods.blocks import (
-    DEPTHS,
-    Depth,
-    flat,
-    gram_roots,
-    grams,
-    reciprocal,
-    transformed,
-    tuning_column,
-    with_hidden,
-)
+from eegbench.inverse.methods.blocks import flat, gram_roots, grams, reciprocal, transformed
+from eegbench.inverse.methods.gains import DEPTHS, Depth, with_hidden
 from eegbench.inverse.methods.kernels import CUSTOMARY_LAMBDA, Kernel, depth_kernel, eloreta_kernel
+from eegbench.inverse.methods.signals import tuning_column
 from eegbench.inverse.selection import Edge, Rule
+
+Lambda = PositiveFloat | None
 
 # The grid of lambda starts at this multiple of the largest variance.
 _HEADROOM = 10.0
@@ -33,12 +27,7 @@ _HEADROOM = 10.0
     tuning=DEPTHS,
 )
 def weighted_minimum_norm(
-    problem: Problem,
-    rng: Generator,
-    *,
-    depth: Depth = 0.8,
-    rule: Rule = "gcv",
-    lam: PositiveFloat | None = None,
+    problem: Problem, rng: Generator, *, depth: Depth = 0.8, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """Depth-weighted minimum norm (Lin et al., 2006).
 
@@ -57,12 +46,7 @@ def weighted_minimum_norm(
     tuning=DEPTHS,
 )
 def dspm(
-    problem: Problem,
-    rng: Generator,
-    *,
-    depth: Depth = 0.8,
-    rule: Rule = "gcv",
-    lam: PositiveFloat | None = None,
+    problem: Problem, rng: Generator, *, depth: Depth = 0.8, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """dSPM: minimum norm, each point divided by its response to noise (Dale et al., 2000)."""
     kernel = depth_kernel(problem, depth)
@@ -81,12 +65,7 @@ def dspm(
     tuning=DEPTHS,
 )
 def sloreta(
-    problem: Problem,
-    rng: Generator,
-    *,
-    depth: Depth = 0.0,
-    rule: Rule = "gcv",
-    lam: PositiveFloat | None = None,
+    problem: Problem, rng: Generator, *, depth: Depth = 0.0, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """sLORETA: minimum norm, standardised by each point's 3 x 3 block (Pascual-Marqui, 2002).
 
@@ -108,14 +87,13 @@ def sloreta(
     tuning={"lam": (None, 0.01, CUSTOMARY_LAMBDA, 1.0)},
 )
 def eloreta(
-    problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: PositiveFloat | None = None
+    problem: Problem, rng: Generator, *, rule: Rule = "gcv", lam: Lambda = None
 ) -> Estimate:
     """eLORETA: minimum norm with weights that localise any dipole exactly (Pascual-Marqui, 2007).
 
     The rule chooses lambda under the weights for lambda = 1/9. They are then fitted to that choice.
     """
-    customary = eloreta_kernel(problem)
-    lam, edge = _choose(problem, customary, rule, lam)
+    lam, edge = _choose(problem, eloreta_kernel(problem), rule, lam)
     return _currents(problem, eloreta_kernel(problem, lam), lam, edge)
 
 
@@ -136,14 +114,9 @@ def _currents(problem: Problem, kernel: Kernel, lam: float, edge: Edge) -> Estim
 
 def _estimate(problem: Problem, kernel: Kernel, lam: float, edge: Edge, sources: Array) -> Estimate:
     fit = kernel.path(problem.data.mean(axis=1), np.array([lam]))
-    return Estimate(
-        sources,
-        lam=lam,
-        gcv=selection.reported_gcv(fit.rss[0], fit.df[0], len(problem.data)),
-        df=float(fit.df[0]),
-        edge=edge,
-        converged=kernel.converged,
-    )
+    df = float(fit.df[0])
+    gcv = selection.reported_gcv(fit.rss[0], df, len(problem.data))
+    return Estimate(sources, lam=lam, gcv=gcv, df=df, edge=edge, converged=kernel.converged)
 
 
 def _in_deviations(problem: Problem) -> Array:

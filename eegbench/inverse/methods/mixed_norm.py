@@ -10,23 +10,9 @@ from pydantic import PositiveFloat, PositiveInt
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse import selection
-from eegbench.inverse.methods.blocks import (
-    DEPTHS,
-    Depth,
-    flat,
-    no_sources,
-    on_the_grid,
-    sensitivities,
-    whole_gain,
-)
-from eegbench.inverse.methods.group_lasso import (
-    GroupFit,
-    GroupLasso,
-    bounded_minimum,
-    coupling,
-    point_scores,
-)
-from eegbench.inverse.methods.signals import Signal, signal_of
+from eegbench.inverse.methods.gains import DEPTHS, Depth, depth_weights
+from eegbench.inverse.methods.group_lasso import GroupFit, GroupLasso, point_scores
+from eegbench.inverse.methods.signals import Signal, no_sources, on_the_grid, signal_of
 from eegbench.inverse.selection import Rule
 from eegbench.inverse.solvers.solution import GAP_TOLERANCE
 
@@ -105,10 +91,9 @@ def _estimate(
     problem: Problem, depth: float, debias: bool, rule: Rule, lam: float | None, passes: int
 ) -> Estimate:
     selection.check_rule(rule, lam, problem)
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem), gap=0.0)
-    scales = sensitivities(whole_gain(problem), problem.n_orient) ** -depth
+    scales = depth_weights(problem, -depth)
     blocks = problem.gain.T.reshape(len(scales), problem.n_orient, -1)
     at_zero = point_scores(blocks, scales, signal.maps)
     highest = float(at_zero.max()) ** 0.5
@@ -204,13 +189,9 @@ def _reweighted(solved: _LassoFit, unit: float, passes: int) -> _LassoFit:
 
 
 def _sources(solved: _LassoFit, data: Array, debias: bool, problem: Problem) -> Array:
-    """With `debias`, each point is multiplied by the factor of at least 1 that fits best."""
     fit = solved.fit
     scales = solved.lasso.scales[fit.points]
     if debias and len(scales):
-        courses = fit.coefficients(solved.lasso.data)
-        descent = flat(courses * fit.correlations).reshape(len(scales), -1).sum(axis=1)
-        growth = bounded_minimum(coupling(fit.atoms, fit.atoms, courses), descent, 0 * scales)
-        scales = scales * (1 + growth)
+        scales = scales * fit.debiasing(solved.lasso.data)
     currents = fit.coefficients(data) * scales[:, None, None]
     return on_the_grid(solved.points[fit.points], currents, problem)

@@ -12,19 +12,14 @@ from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.heads.atlas import region_names
-from eegbench.inverse.methods.blocks import (
-    DEPTHS,
-    Depth,
-    flat,
-    no_sources,
-    point_blocks,
-    whole_gain,
-)
+from eegbench.inverse.methods.blocks import flat, point_blocks
+from eegbench.inverse.methods.gains import DEPTHS, Depth, whole_gain
 from eegbench.inverse.methods.kernels import smooth_prior
 from eegbench.inverse.methods.patches import spread_order
-from eegbench.inverse.methods.signals import signal_of
+from eegbench.inverse.methods.signals import no_sources, signal_of
 
 Model = frozenset[int]
+Odds = Annotated[float, Field(ge=1)]
 
 # The back, front and top of the template brain. A grid that ends there is taken to be in MNI space.
 _TEMPLATE_ENDS_MM = (-103.0, 68.0, 76.0)
@@ -71,19 +66,14 @@ class Evidence:
     tuning=DEPTHS,
 )
 def model_averaging(
-    problem: Problem,
-    rng: Generator,
-    *,
-    depth: Depth = 0.0,
-    window: Annotated[float, Field(ge=1)] = 20.0,
+    problem: Problem, rng: Generator, *, depth: Depth = 0.0, window: Odds = 20.0
 ) -> Estimate:
     """BMA: LORETA within sets of regions, averaged by evidence (Trujillo-Barreto et al., 2004).
 
     The regions are the Desikan-Killiany atlas's, or compact parts of a head that is not in MNI
     space. Occam's `window` keeps the sets whose evidence is within this factor of the best.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     labels = partition(problem.positions_mm, problem.n_orient)
     weighted, modes, covariances = _regions(

@@ -8,10 +8,10 @@ from pydantic import Field, PositiveFloat
 
 from eegbench.core.records import Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.blocks import flat, no_sources, with_courses
+from eegbench.inverse.methods.blocks import flat
 from eegbench.inverse.methods.patches import Order, doubling_orders, patch_dictionary
 from eegbench.inverse.methods.scans import Candidate, Scan
-from eegbench.inverse.methods.signals import MARGIN, MARGINS, signal_of
+from eegbench.inverse.methods.signals import MARGIN, MARGINS, no_sources, signal_of, with_courses
 
 Count = Annotated[int, Field(ge=1, le=50)]
 
@@ -64,8 +64,7 @@ def flex_music(
     A patch is a point after 0, 1, 2, 4, ... steps of diffusion to its neighbours, from
     `min_order` to `max_order`.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     dictionary = patch_dictionary(problem, doubling_orders(min_order, max_order))
     maps = signal.maps[:, : n_sources or signal.n_components(margin)]

@@ -10,15 +10,9 @@ from scipy.spatial import KDTree
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.blocks import flat, no_sources, reciprocal, squared_norms
-from eegbench.inverse.methods.patches import (
-    Dictionary,
-    Order,
-    doubling_orders,
-    patch_dictionary,
-    spread_order,
-)
-from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, signal_of
+from eegbench.inverse.methods.blocks import reciprocal, squared_norms
+from eegbench.inverse.methods.patches import Order, doubling_orders, patch_dictionary, spread_order
+from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, no_sources, signal_of
 from eegbench.inverse.methods.sparse_bayes import Prior, channel_fields, learn_with_noise
 
 # Further directions at the sensors hold almost nothing of any patch's field.
@@ -61,7 +55,7 @@ def flex_champagne(
     patches = np.concatenate([k * n_points + centres[:count] for k, count in enumerate(counts)])
     fields, channels = dictionary.fields[patches], channel_fields(problem) @ modes.T
     kept, moments, summary = _learn(signal, modes, fields, channels, margin, max_iterations)
-    return summary(_sources(dictionary, patches[kept], moments))
+    return summary(dictionary.sources(patches[kept], moments))
 
 
 @inverse_method(
@@ -89,8 +83,7 @@ def multiple_sparse_priors(
     Each side has `n_patches`, after `order` steps of diffusion. The two sides of a bilateral patch
     share one course. `margin` is as for `rap-music`.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     modes = _spatial_modes(problem)
     dictionary = patch_dictionary(replace(problem, gain=modes @ problem.gain), [order])
@@ -104,7 +97,7 @@ def multiple_sparse_priors(
     paired = kept >= len(single)
     patches = np.r_[np.r_[single, pairs[:, 0]][kept], pairs[kept[paired] - len(single), 1]]
     moments = np.concatenate([moments, mirror * moments[paired]])
-    return summary(_sources(dictionary, patches, moments))
+    return summary(dictionary.sources(patches, moments))
 
 
 def _mirrored_centres(positions_mm: Array, count: int) -> Array:
@@ -137,9 +130,3 @@ def _learn(
     prior, whitener, summary = learn_with_noise(blocks, channels, v, floor, start, max_iterations)
     moments = prior.moments(blocks, norms, whitener, modes @ signal.problem.data)
     return prior.points, moments, summary
-
-
-def _sources(dictionary: Dictionary, patches: Array, moments: Array) -> Array:
-    """The currents of patches with these `moments`, (len(patches), n_orient, n_columns)."""
-    shapes = dictionary.currents(patches, np.eye(len(patches)))
-    return flat(np.tensordot(shapes, moments, 1))

@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from eegbench.core.errors import InputError
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
-from eegbench.inverse.methods.blocks import point_blocks
+from eegbench.inverse.methods.blocks import flat
+from eegbench.inverse.methods.gains import gain_blocks
 
 Order = Annotated[int, Field(ge=0, le=256)]
 
@@ -39,6 +40,10 @@ class Dictionary:
             if order:
                 currents = self.step.T @ currents
         return currents
+
+    def sources(self, patches: Array, moments: Array) -> Array:
+        """(n_points * n_orient, k), for the `moments` (len(patches), n_orient, k) of patches."""
+        return flat(np.tensordot(self.currents(patches, np.eye(len(patches))), moments, 1))
 
 
 @memoised
@@ -72,7 +77,7 @@ def diffusion_step(problem: Problem) -> sparse.csr_array:
 
 def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
     """The patches after each of `orders` steps of diffusion, which must rise."""
-    blocks, step = point_blocks(problem.gain, problem.n_orient), diffusion_step(problem)
+    blocks, step = gain_blocks(problem), diffusion_step(problem)
     fields, spread = [], blocks.reshape(len(blocks), -1)
     for count in np.diff(orders, prepend=0):
         for _ in range(count):

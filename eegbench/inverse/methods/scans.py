@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from eegbench.core.records import Array, Problem
-from eegbench.inverse.methods.blocks import first_best, gram_roots, grams, transformed, with_hidden
+from eegbench.inverse.methods.blocks import first_best, gram_roots, grams, transformed
+from eegbench.inverse.methods.gains import with_hidden
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,16 @@
-"""What a temporal method learns from: a window's second moments, or the mean of repeated trials."""
+"""What a method learns from (a window's second moments, or trials' mean), and its sources."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from eegbench.core.records import Array, Problem
-from eegbench.inverse.methods.blocks import tuning_column
+from eegbench.inverse.methods.blocks import flat, reciprocal
 from eegbench.inverse.methods.kernels import eloreta_kernel
 from eegbench.inverse.selection import lambda_grid, noise_rss
 
 _ROUNDING = 1e-13
+_CANCELLED = 1e-12
 _LEAST_NOISE = 1e-8
 _MOST_COMPONENTS = 8
 # The noise is itself estimated, and its strongest component scatters about the theoretical edge.
@@ -95,3 +96,31 @@ def _redundancy(baseline: Array | None, n_samples: int) -> float:
     lagged = np.fft.irfft(spectrum)[: min(length, n_samples)]
     weights = 1 - np.arange(len(lagged)) / n_samples
     return float(2 * weights @ (lagged / lagged[0]) ** 2 - 1)
+
+
+def tuning_column(problem: Problem) -> Array | None:
+    """The mean column. If the columns cancel, the strongest stands in; None if all are zero."""
+    data = np.asarray(problem.data, dtype=float)
+    lengths = np.linalg.norm(data, axis=0)
+    mean = data.mean(axis=1)
+    if np.linalg.norm(mean) > _CANCELLED * lengths.max():
+        return mean
+    return data[:, lengths.argmax()] if lengths.any() else None
+
+
+def no_sources(problem: Problem) -> Array:
+    return np.zeros((problem.gain.shape[1], problem.data.shape[1]))
+
+
+def on_the_grid(points: Array, currents: Array, problem: Problem) -> Array:
+    """Sources that are zero but for the `currents` (len(points), n_orient, k) at `points`."""
+    sources = np.zeros((len(problem.positions_mm), *currents.shape[1:]))
+    sources[points] = currents
+    return flat(sources)
+
+
+def with_courses(patterns: Array, problem: Problem) -> Array:
+    """`patterns` (n_points * n_orient, k) times the courses that fit the data best."""
+    fields = problem.gain @ patterns
+    scales = reciprocal(np.linalg.norm(fields, axis=0))
+    return patterns * scales @ (np.linalg.pinv(fields * scales, rcond=1e-6) @ problem.data)

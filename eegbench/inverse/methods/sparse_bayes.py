@@ -12,20 +12,9 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.inverse import selection
-from eegbench.inverse.methods.blocks import (
-    DEPTHS,
-    Depth,
-    flat,
-    no_sources,
-    on_the_grid,
-    point_blocks,
-    reciprocal,
-    sensitivities,
-    squared_norms,
-    transformed,
-    whole_gain,
-)
-from eegbench.inverse.methods.signals import signal_of
+from eegbench.inverse.methods.blocks import flat, reciprocal, squared_norms, transformed
+from eegbench.inverse.methods.gains import DEPTHS, Depth, depth_weights, gain_blocks
+from eegbench.inverse.methods.signals import no_sources, on_the_grid, signal_of
 from eegbench.inverse.selection import Rule
 
 # A shrinking point is dropped once it holds this part of the largest variance, or of the noise's.
@@ -78,8 +67,7 @@ def gamma_map(
     """
     if rule is not None:
         selection.check_rule(rule, lam, problem)
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     v = signal.maps / np.sqrt(signal.power)
     blocks, norms, start = _start(problem, depth)
@@ -130,8 +118,7 @@ def champagne(
     Every update minimises a convex bound, so the likelihood never falls. `depth` sets the start.
     The reported lambda is the learned noise's part of the data's power.
     """
-    signal = signal_of(problem)
-    if signal is None:
+    if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
     v = signal.maps / np.sqrt(signal.power)
     blocks, norms, start = _start(problem, depth)
@@ -206,10 +193,10 @@ def _start(problem: Problem, depth: float) -> tuple[Array, Array, Prior]:
 
     At unit norm, a point's variance is the power that it adds to the sensors.
     """
-    blocks = point_blocks(problem.gain, problem.n_orient)
+    blocks = gain_blocks(problem)
     norms = np.sqrt(squared_norms(blocks))
     seen = np.flatnonzero(norms)
-    powers = (norms / sensitivities(whole_gain(problem), problem.n_orient) ** depth)[seen] ** 2
+    powers = (norms / depth_weights(problem, depth))[seen] ** 2
     start = Prior(seen, len(problem.gain) * powers / powers.sum())
     return blocks * reciprocal(norms)[:, None, None], norms, start
 
