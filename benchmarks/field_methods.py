@@ -19,7 +19,7 @@ from eegbench.core.parameters import bind_parameters
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_methods
 from eegbench.experiments.fit import fit
-from eegbench.heads.cortex import template_cortex
+from eegbench.heads.templates import template_cortex
 from eegbench.inverse.methods.blocks import sensitivities
 from tests.inverse.methods.peers import PAIRS, Peer, difference, peer_at
 

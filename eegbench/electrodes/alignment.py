@@ -12,20 +12,8 @@ from scipy.spatial import ConvexHull
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Note
-from eegbench.electrodes.caps import (
-    LEVEL,
-    TEMPLATE_CENTRE_MM,
-    TEMPLATES,
-    Cap,
-    Layout,
-    builtin_layout,
-    depth,
-    fit_sphere,
-    surrounds_head,
-    template_cap,
-    template_positions,
-    unit_vectors,
-)
+from eegbench.electrodes import caps
+from eegbench.electrodes.caps import Cap, Layout, depth, fit_sphere, unit_vectors
 from eegbench.electrodes.names import listed, parse_labels
 
 Sphere = tuple[Array, float]
@@ -79,13 +67,13 @@ def align(layout: Layout, subject: str) -> tuple[Cap, list[Note]]:
         notes.append(Note(subject, repair, "changed"))
 
     directions = own @ turn.T
-    if sites is not None and surrounds_head(layout.positions[named]):
+    if sites is not None and caps.surrounds_head(layout.positions[named]):
         # An ideal cap is a sphere and the head is not, so let the names stretch it too.
         stretched = _affine_map(layout.positions, named, sites.positions_mm)
-        rays = unit_vectors(stretched - TEMPLATE_CENTRE_MM)
+        rays = unit_vectors(stretched - caps.TEMPLATE_CENTRE_MM)
     else:
-        rays = directions @ LEVEL
-    positions = TEMPLATE_CENTRE_MM + rays * _scalp_distance()(rays)[:, None]
+        rays = directions @ caps.LEVEL
+    positions = caps.TEMPLATE_CENTRE_MM + rays * _scalp_distance()(rays)[:, None]
     return Cap(layout.names, positions, directions), notes + misplaced
 
 
@@ -151,15 +139,13 @@ def _skull_sphere(points: Array) -> Sphere | None:
 def _true_to_names(layout: Layout, subject: str) -> tuple[Layout, list[Note]]:
     """Drop electrodes that lie far from where their 10-05 name puts them, the worst first."""
     named, sites = _named_sites(layout.names)
-    wrong = np.zeros(len(layout.names), dtype=bool)
-    if sites is None or not surrounds_head(layout.positions[named]):
+    wrong, centre = np.zeros(len(layout.names), dtype=bool), caps.TEMPLATE_CENTRE_MM
+    if sites is None or not caps.surrounds_head(layout.positions[named]):
         return layout, []
     while True:
         trusted = ~wrong[named]
         fitted = _affine_map(layout.positions, named[trusted], sites.positions_mm[trusted])
-        angles = trusted * _degrees(
-            fitted[named] - TEMPLATE_CENTRE_MM, sites.positions_mm - TEMPLATE_CENTRE_MM
-        )
+        angles = trusted * _degrees(fitted[named] - centre, sites.positions_mm - centre)
         if angles.max() < _MISPLACED_DEGREES:
             return _without(layout, wrong, "contradict the electrode's name", subject)
         wrong[named[angles.argmax()]] = True
@@ -171,7 +157,7 @@ def _named_sites(names: Sequence[str]) -> tuple[Array, Cap | None]:
     """The indices of the electrodes with a 10-05 name, and their places in the template."""
     labels = parse_labels(names)
     named = np.flatnonzero([label.standard for label in labels])
-    return named, template_cap([labels[i].electrode for i in named]) if len(named) else None
+    return named, caps.template_cap([labels[i].electrode for i in named]) if len(named) else None
 
 
 def _affine_map(points: Array, anchors: Array, targets: Array) -> Array:
@@ -200,10 +186,10 @@ def _turn_by_names(own: Array, sites: Cap | None) -> Array | None:
 
 def _turn_by_numbered_cap(names: Sequence[str], own: Array) -> Array | None:
     rows = {label.key: row for row, label in enumerate(parse_labels(names))}
-    for known in map(builtin_layout, NUMBERED_CAPS):
+    for known in map(caps.builtin_layout, NUMBERED_CAPS):
         keys = [label.key for label in parse_labels(known.names)]
         shared = [i for i, key in enumerate(keys) if key in rows]
-        if len(shared) < 0.8 * len(names) or not surrounds_head(known.positions[shared]):
+        if len(shared) < 0.8 * len(names) or not caps.surrounds_head(known.positions[shared]):
             continue
         target = unit_vectors(known.positions[shared] - fit_sphere(known.positions[shared])[0])
         matched = own[[rows[keys[i]] for i in shared]]
@@ -262,7 +248,7 @@ def _turn_by_landmarks(layout: Layout) -> Array | None:
     centre, radius = fit_sphere(layout.positions)
     if np.linalg.norm(layout.positions - centre, axis=1).std() < 0.005 * radius:
         return axes  # The landmarks of an ideal cap are level. Those of a real head are not.
-    return LEVEL @ _landmark_axes(builtin_layout(TEMPLATES[0]).landmarks).T @ axes
+    return caps.LEVEL @ _landmark_axes(caps.builtin_layout(caps.TEMPLATES[0]).landmarks).T @ axes
 
 
 def _is_upright(directions: Array, up: Array) -> bool:
@@ -304,6 +290,6 @@ def _describe_turn(turn: Array) -> str:
 @cache
 def _scalp_distance() -> Any:
     """The distance from the template's centre to its scalp, as a function of direction."""
-    offsets = np.unique(list(template_positions().values()), axis=0) - TEMPLATE_CENTRE_MM
+    offsets = np.unique(list(caps.template_positions().values()), axis=0) - caps.TEMPLATE_CENTRE_MM
     distances = np.linalg.norm(offsets, axis=1)
     return RBFInterpolator(unit_vectors(offsets), distances, kernel="linear")

@@ -23,19 +23,7 @@ _LARGEST_BYTES = 5_000_000
 _NAME_HEADINGS = ("label", "name", "chname", "channelname", "electrodename", "electrode", "site")
 _MISSING = ("", "n/a", "na", "nan", "#n/a", "null", "none", "-", "[]")
 _NO_ELECTRODES = ("headshape", "total", "sum", "mean")
-_CED_COLUMNS = (
-    "number",
-    "label",
-    "theta",
-    "radius",
-    "x",
-    "y",
-    "z",
-    "sphtheta",
-    "sphphi",
-    "sphradius",
-    "type",
-)
+_CED_HEADER = "number label theta radius x y z sphtheta sphphi sphradius type"
 _BESA_TYPES = ("eeg", "eog", "fid", "ref", "pol", "scp", "icr", "ecg", "emg", "com")
 _NOSE_ALONG_X = ("ctf", "4dbti", "kityokogawa", "eeglab", "eeglab-hj")
 _NOWHERE = np.full(3, np.nan)
@@ -134,8 +122,9 @@ def _read_table(path: Path) -> Entries:
         return _by_order(rows, _from_eeglab_spherical, ("theta", "phi"), path)
     if path.suffix.lower() == ".ced" and any(len(row.cells) > 6 for row in rows):
         # EEGLAB adds columns at the end from one version to the next.
-        headings = [*_CED_COLUMNS, *["more"] * max(len(row.cells) for row in rows)]
-        return _by_headings(headings, Row(0, list(_CED_COLUMNS)), rows, path)
+        header = Row(0, _CED_HEADER.split())
+        headings = [*header.cells, *["more"] * max(len(row.cells) for row in rows)]
+        return _by_headings(headings, header, rows, path)
     return _by_order(rows, _cartesian, ("x", "y", "z"), path)
 
 

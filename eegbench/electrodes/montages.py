@@ -10,13 +10,7 @@ import mne
 from eegbench.core.errors import InputError, unknown
 from eegbench.core.records import Note
 from eegbench.electrodes.alignment import align
-from eegbench.electrodes.caps import (
-    TEMPLATES,
-    Cap,
-    Layout,
-    builtin_layout,
-    template_cap,
-)
+from eegbench.electrodes.caps import TEMPLATES, Cap, Layout, builtin_layout, template_cap
 from eegbench.electrodes.files import read_frame, read_layout, stated_axes
 from eegbench.electrodes.names import channel_role, listed, parse_labels
 

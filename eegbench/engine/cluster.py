@@ -11,11 +11,12 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+import numpy as np
 from distributed import Client, KilledWorker, Reschedule, WorkerPlugin, get_worker
 
 from eegbench.core.errors import InputError, RunError
 from eegbench.core.records import Array
-from eegbench.engine.jobs import Arrays, Job, Reply, describe
+from eegbench.engine.jobs import Arrays, Job, Outcome, describe
 from eegbench.engine.mapped import LARGE_ARGUMENT_BYTES, Shared
 from eegbench.engine.pool import Pool
 from eegbench.engine.tasks import Cancelled
@@ -44,7 +45,7 @@ class Cluster:
         # Runs do not share processes, as their plug-ins may differ.
         self._name = f"eegbench-{secrets.token_hex(8)}"
         # As tasks, since scattered data die with their node.
-        self._shared = Shared(lambda array: self._submit(_new_key(), partial(_identity, array)))
+        self._shared = Shared(lambda array: self._submit(_new_key(), partial(np.asarray, array)))
         self._submitting = threading.Lock()
         self._threads = 0
         self._counted_at = -_RECOUNT_SECONDS
@@ -67,7 +68,7 @@ class Cluster:
                 raise self._lost(error) from None
         return self._threads
 
-    def run(self, job: Job, arrays: Arrays, cancelled: Callable[[], bool]) -> Reply:
+    def run(self, job: Job, arrays: Arrays, cancelled: Callable[[], bool]) -> Outcome:
         """Block until the job has ended, in whatever way."""
         small = {d: array for d, array in arrays.items() if array.nbytes < LARGE_ARGUMENT_BYTES}
         large = {d: self._shared(d, array) for d, array in arrays.items() if d not in small}
@@ -79,7 +80,21 @@ class Cluster:
             if cancelled():
                 future.release()
                 raise Cancelled
-        return self._reply(future)
+        try:
+            outcome: Outcome = future.result()
+        except KilledWorker:
+            cause = "Each Dask worker that ran it died, or was killed."
+            return Outcome(job.label, "crashed", message=cause)
+        except RunError as error:
+            raise RunError(f"On a Dask worker: {error}") from None
+        except Exception as error:
+            raise (_unusable(error) if future.status == "error" else self._lost(error)) from None
+        if outcome.mismatch:
+            raise RunError(
+                f"A Dask worker has {outcome.mismatch}, so its results could differ. "
+                "Install the same versions on the workers as here."
+            )
+        return outcome
 
     def close(self) -> None:
         with suppress(Exception):  # The scheduler may be gone; its workers then tidy up alone.
@@ -94,22 +109,6 @@ class Cluster:
                 return self._client.submit(call, *futures, key=key)
         except Exception as error:
             raise self._lost(error) from None
-
-    def _reply(self, future: Any) -> Reply:
-        try:
-            reply: Reply = future.result()
-        except KilledWorker:
-            return Reply("crashed", message="Each Dask worker that ran it died, or was killed.")
-        except RunError as error:
-            raise RunError(f"On a Dask worker: {error}") from None
-        except Exception as error:
-            raise (_unusable(error) if future.status == "error" else self._lost(error)) from None
-        if reply.mismatch:
-            raise RunError(
-                f"A Dask worker has {reply.mismatch}, so its results could differ. "
-                "Install the same versions on the workers as here."
-            )
-        return reply
 
     def _lost(self, error: BaseException) -> RunError:
         return RunError(
@@ -172,13 +171,9 @@ class _Node(WorkerPlugin):
                     self._expiry.start()
 
 
-def _identity(array: Array) -> Array:
-    return array
-
-
 def _run_on_node(
     name: str, key: str, job: Job, small: Arrays, digests: list[bytes], *large: Array
-) -> Reply:
+) -> Outcome:
     node: Any = get_worker().plugins[name]
     with node.pool() as pool:
         try:

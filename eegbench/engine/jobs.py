@@ -1,4 +1,4 @@
-"""A call as it travels to a worker, which needs none of the driver's files, and its reply."""
+"""A call as it travels to a worker, which needs none of the driver's files, and its outcome."""
 
 import ctypes
 import inspect
@@ -13,19 +13,21 @@ from functools import lru_cache
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from eegbench.core.parameters import parameter_types
 from eegbench.core.records import Array
 from eegbench.core.registry import Method
-from eegbench.core.status import Status
-from eegbench.engine.outcome import Values
+from eegbench.core.status import FAILED, Status
 from eegbench.engine.user_code import SourceFile
 
 Arrays = dict[bytes, Array]
+Values = dict[str, Any]
 
 # The modules that came from `--plugin`. Each run reads them anew, so they hold just their text.
 plugin_modules: set[str] = set()
 
+_SCALARS = (bool, int, float, str)
 _MEMOISED: Any = type(lru_cache(print))
 _registering = threading.Lock()
 
@@ -40,6 +42,7 @@ class Job:
     memory_bytes: the expected peak, or 0 if it is not known.
     """
 
+    label: str
     call: bytes
     sources: dict[str, SourceFile]
     has_user_code: bool
@@ -49,14 +52,27 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Reply:
-    """mismatch: how the worker's installation differs from the driver's, if it does."""
+class Outcome:
+    """How a call ended.
 
+    values: what its function returned; empty unless the status is `ok`. Large arrays are
+        read-only memory maps.
+    message: the reason for any other status, on one line.
+    log: what the call wrote to standard output and error, with the traceback if it failed.
+    mismatch: how the worker's installation differs from the driver's, if it does.
+    """
+
+    label: str
     status: Status
     values: Values = field(default_factory=dict)
     message: str = ""
     log: str = ""
+    cached: bool = False
     mismatch: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILED
 
 
 def pickled(value: Any, arrays: Mapping[int, tuple[bytes, Array]], modules: Iterable[str]) -> bytes:
@@ -80,6 +96,24 @@ def pickled(value: Any, arrays: Mapping[int, tuple[bytes, Array]], modules: Iter
 def unpack(job: Job, arrays: Arrays) -> tuple[Any, dict[str, Any]]:
     """The function and its arguments."""
     return _Unpickler(io.BytesIO(job.call), arrays).load()
+
+
+def plain_values(result: Any) -> Values:
+    """Python scalars and C-ordered arrays by name, so that fresh and cached values are alike."""
+    if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
+        raise TypeError(f"A call must return a dict by name, not {type(result).__name__}.")
+    return {str(name): _plain(name, value) for name, value in result.items()}
+
+
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in _SCALARS:
+        return value
+    array = np.asarray(value, order="C")
+    if array.dtype.kind not in "biufcU":
+        raise TypeError(f"{name!r} is a {type(value).__name__}, not an array, number or string.")
+    return array
 
 
 def describe(error: BaseException) -> str:

@@ -18,13 +18,8 @@ from eegbench.core.errors import InputError
 from eegbench.core.folders import expanded
 from eegbench.core.records import Array
 from eegbench.core.registry import Registered
-from eegbench.engine.digests import (
-    ArrayDigests,
-    compound_digest,
-    is_plain_array,
-    join,
-    scalar_digest,
-)
+from eegbench.engine import digests
+from eegbench.engine.digests import join
 from eegbench.engine.installation import installation
 from eegbench.engine.jobs import pickled
 from eegbench.engine.user_code import SourceFile, is_ours, module_sources, sources_of
@@ -63,7 +58,7 @@ class Keys:
 
     def __init__(self) -> None:
         self._installation = repr(installation()).encode()
-        self._arrays = ArrayDigests()
+        self._arrays = digests.ArrayDigests()
         self._contents, self._is_versioned = cache(_contents), cache(_is_versioned)
         self._code: dict[int, tuple[Any, bytes, dict[str, SourceFile]]] = {}
         self._lock = threading.Lock()
@@ -77,9 +72,9 @@ class Keys:
         return found
 
     def _digest(self, found: Fingerprint, value: Any) -> bytes:
-        if scalar := scalar_digest(value):
+        if scalar := digests.scalar_digest(value):
             return scalar
-        if is_plain_array(value):
+        if digests.is_plain_array(value):
             found.arrays[id(value)] = self._arrays(value), value
             return found.arrays[id(value)][0]
         if isinstance(value, Path) and os.path.exists(value):  # noqa: PTH110
@@ -96,7 +91,7 @@ class Keys:
             if self._is_versioned(home) and "<" not in name:  # Not a lambda or a closure.
                 return join("code", name.encode())
             return self._user_code(found, value, value)
-        return compound_digest(value, partial(self._digest, found))
+        return digests.compound_digest(value, partial(self._digest, found))
 
     def _user_code(self, found: Fingerprint, value: Any, function: Any) -> bytes:
         """Of what a worker gets: the pickle, which holds a notebook's code, and the files."""

@@ -113,12 +113,10 @@ class Shared(Generic[Handle]):
 
     def __call__(self, digest: bytes, array: Array) -> Handle:
         holder = id(owner := owner_of(array)), digest
+        forget = weakref.ref(owner, lambda _: self._holders.pop(holder, None))
         with self._lock:
             entry = self._entries.setdefault(digest, _Entry())
-            self._holders[holder] = (
-                entry,
-                weakref.ref(owner, lambda _: self._holders.pop(holder, None)),
-            )
+            self._holders[holder] = entry, forget
         with entry.lock:
             if entry.handle is None:
                 entry.handle = self._hand_over(array)

@@ -130,25 +130,21 @@ def _claimed(out: Path) -> Iterator[None]:
             raise InputError(
                 f"Cannot write to the output folder {out}: {error.strerror}. Choose another --out."
             ) from None
-        _lock(out, cleanup)
+        try:
+            cleanup.enter_context(FileLock(out / _STATE / "lock", timeout=0))
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {out}. Wait for it, or choose another --out."
+            ) from None
+        except (OSError, NotImplementedError) as error:
+            # Some cluster file systems are mounted without locks.
+            logger.warning("Cannot lock the output folder (%s): start no other run in it.", error)
         try:
             yield
         finally:
             if not (out / _LIST).exists():
                 shutil.rmtree(out / _STATE, ignore_errors=True)
                 _remove_if_empty(created)
-
-
-def _lock(out: Path, cleanup: ExitStack) -> None:
-    try:
-        cleanup.enter_context(FileLock(out / _STATE / "lock", timeout=0))
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {out}. Wait for it, or choose another --out."
-        ) from None
-    except (OSError, NotImplementedError) as error:
-        # Some cluster file systems are mounted without locks.
-        logger.warning("Cannot lock the output folder (%s): start no other run in it.", error)
 
 
 def _read_list(folder: Path) -> dict[str, str]:
@@ -198,11 +194,8 @@ def _publish(staging: Path, out: Path, inputs: set[Path]) -> None:
             logger.warning("%s held another run's results, which are now in %s.", out, kept)
         return
     present = {name: checksum(out / name) for name in old}
-    precious = [
-        name
-        for name in old
-        if present[name] != new.get(name) and (present[name] != old[name] or name in read)
-    ]
+    replaced = [name for name in old if present[name] != new.get(name)]
+    precious = [name for name in replaced if present[name] != old[name] or name in read]
     kept = _exchange(staging, out, old, new, staying, precious)
     for name in precious:
         why = "is an input of this run" if name in read else "was edited"
@@ -221,7 +214,9 @@ def _exchange(
     # All that takes disk space comes before the first removal.
     listing = staging.with_name("files.json.new")
     listing.write_text(json.dumps(new | staying, indent=1))
-    _flush_to_disk([*(staging / name for name in new), listing])
+    for path in (*(staging / name for name in new), listing):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
     kept = next(f for n in count(1) if not os.path.lexists(f := out / f"kept-{n}"))
     for path in (*(out / name for name in new), *(kept / name for name in precious)):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -245,12 +240,6 @@ def _exchange(
 
 def _arrival(name: str) -> int:
     return {_IDENTITY: 0, _REPORT: 2}.get(name, 1)
-
-
-def _flush_to_disk(paths: Iterable[Path]) -> None:
-    for path in paths:
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
 
 
 def _remove_if_empty(folders: Iterable[Path]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from eegbench.core.records import Array
 from eegbench.engine import shortages
-from eegbench.engine.jobs import Arrays, Job, Reply
+from eegbench.engine.jobs import Arrays, Job, Outcome
 from eegbench.engine.mapped import LARGE_ARGUMENT_BYTES, ArrayFile, Shared, file_behind, write_array
 from eegbench.engine.process import POLL_SECONDS, WorkerProcess, start_python
 from eegbench.engine.resources import DRIVER_SHARE, WORKER_BYTES, available_memory
@@ -34,13 +34,11 @@ class Pool:
         self._closed = False
         self._turnstile, self._changed = threading.Lock(), threading.Condition()
         self._files = Shared(self._write)
-        try:
+        with shortages.writing_temporary_files():
             self._folder = Path(tempfile.mkdtemp(prefix="eegbench-"))
-        except OSError as error:
-            raise shortages.full_temporary_folder(error.strerror) from None
         self._cleaner = start_python("-I", "-S", "-c", _REMOVE_AT_THE_END, str(self._folder))
 
-    def run(self, job: Job, arrays: Arrays, cancelled: Callable[[], bool]) -> Reply:
+    def run(self, job: Job, arrays: Arrays, cancelled: Callable[[], bool]) -> Outcome:
         """Block until the job has ended, in whatever way."""
 
         def unwanted() -> bool:
@@ -48,12 +46,12 @@ class Pool:
 
         need = job.memory_bytes or _COPIES * sum(array.nbytes for array in arrays.values())
         with self._turn(max(need, WORKER_BYTES // 2), unwanted):
-            reply = self._run(job, arrays, unwanted)
+            outcome = self._run(job, arrays, unwanted)
         values = {
             name: value.temporary().open() if isinstance(value, ArrayFile) else value
-            for name, value in reply.values.items()
+            for name, value in outcome.values.items()
         }
-        return replace(reply, values=values)
+        return replace(outcome, values=values)
 
     def close(self) -> None:
         with self._changed:
@@ -82,22 +80,22 @@ class Pool:
                 self._free_bytes += need
                 self._changed.notify_all()
 
-    def _run(self, job: Job, arrays: Arrays, unwanted: Callable[[], bool]) -> Reply:
+    def _run(self, job: Job, arrays: Arrays, unwanted: Callable[[], bool]) -> Outcome:
         portable = {digest: self._portable(digest, array) for digest, array in arrays.items()}
         while True:
             with self._changed:
                 is_new = not self._idle
                 worker = WorkerProcess(self._folder) if is_new else self._idle.pop()
             try:
-                reply = worker.run(job, portable, unwanted)
+                outcome = worker.run(job, portable, unwanted)
             except BaseException:
                 worker.stop()
                 raise
-            if reply.status not in ("crashed", "timeout"):
+            if outcome.status not in ("crashed", "timeout"):
                 self._idle.append(worker)
             # A worker that died while it was idle is no fault of this job.
             if worker.accepted or is_new:
-                return reply
+                return outcome
 
     def _portable(self, digest: bytes, array: Array) -> Array | ArrayFile:
         if array.nbytes < LARGE_ARGUMENT_BYTES:
@@ -105,7 +103,5 @@ class Pool:
         return file_behind(array) or self._files(digest, array)
 
     def _write(self, array: Array) -> ArrayFile:
-        try:
+        with shortages.writing_temporary_files():
             return write_array(array, self._folder).temporary()
-        except OSError as error:
-            raise shortages.full_temporary_folder(error.strerror) from None

@@ -18,21 +18,13 @@ from typing import IO, Any
 from eegbench.core.errors import RunError
 from eegbench.core.records import Array
 from eegbench.engine import guardian
-from eegbench.engine.jobs import Job, Reply
+from eegbench.engine.jobs import Job, Outcome
 from eegbench.engine.mapped import ArrayFile
 from eegbench.engine.tasks import Cancelled
 from eegbench.engine.worker import END_OF_LOG
 
 POLL_SECONDS = 0.02
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
+_THREADED = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA")
 _LOG_END_BYTES = 32 << 10
 _LOG_PATIENCE_SECONDS = 5.0
 
@@ -58,7 +50,7 @@ class WorkerProcess:
             stderr=subprocess.PIPE,
             env=_environment(folder),
         )
-        self._messages: SimpleQueue[float | Reply | RunError | None] = SimpleQueue()
+        self._messages: SimpleQueue[float | Outcome | RunError | None] = SimpleQueue()
         self._logs: SimpleQueue[str] = SimpleQueue()
         for read, pipe, queue in (
             (_read_messages, self._process.stdout, self._messages),
@@ -68,7 +60,7 @@ class WorkerProcess:
 
     def run(
         self, job: Job, arrays: Mapping[bytes, Array | ArrayFile], unwanted: Callable[[], bool]
-    ) -> Reply:
+    ) -> Outcome:
         """After a crash or a timeout, the worker is stopped."""
         self.accepted, deadline = False, math.inf
         with suppress(BrokenPipeError):  # Its death is reported below.
@@ -81,17 +73,17 @@ class WorkerProcess:
                 message = self._messages.get(timeout=POLL_SECONDS)
             except Empty:
                 continue
-            if isinstance(message, Reply):
+            if isinstance(message, Outcome):
                 return replace(message, log=self._log() + message.log)
             if isinstance(message, RunError):
                 raise message
             if message is None:
                 cause = guardian.cause_of_death(self.stop())
-                return Reply("crashed", message=cause, log=self._log())
+                return Outcome(job.label, "crashed", message=cause, log=self._log())
             self.accepted, deadline = True, message
         self.stop()
         cause = f"Stopped after {job.timeout:g} s. Raise --timeout to give it longer."
-        return Reply("timeout", message=cause, log=self._log())
+        return Outcome(job.label, "timeout", message=cause, log=self._log())
 
     def stop(self) -> int:
         """Return its exit status, once it and all that it started are gone."""
@@ -142,7 +134,8 @@ def _environment(folder: Path) -> dict[str, str]:
         # The driver's path, so that a stray `random.py` in the working folder hides nothing.
         "PYTHONPATH": os.pathsep.join(str(entry) or "." for entry in sys.path),
         # Results must not depend on the number of cores, and the workers fill the cores already.
-        **dict.fromkeys(_THREAD_VARIABLES, "1"),
+        **{f"{library}_NUM_THREADS": "1" for library in _THREADED},
+        "VECLIB_MAXIMUM_THREADS": "1",
         # Kept any longer, a plug-in's kernels could outlive an edit to a file that they use.
         "NUMBA_CACHE_DIR": str(folder / "kernels"),
         "PYTHONIOENCODING": "utf-8:backslashreplace",

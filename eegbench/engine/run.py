@@ -14,9 +14,8 @@ from weakref import WeakValueDictionary
 from eegbench.core.errors import InputError
 from eegbench.engine import worker
 from eegbench.engine.installation import installation
-from eegbench.engine.jobs import Job, Reply, describe, pickled
+from eegbench.engine.jobs import Job, Outcome, describe, pickled
 from eegbench.engine.keys import Fingerprint, Keys
-from eegbench.engine.outcome import Outcome
 from eegbench.engine.pool import Pool
 from eegbench.engine.progress import Bars
 from eegbench.engine.resources import DRIVER_SHARE, available_memory, default_jobs
@@ -33,6 +32,7 @@ logger = logging.getLogger(__name__)
 _CLUSTER_THREADS = 256
 # A plug-in that has taken this long is worth caching.
 _SLOW_SECONDS = 30.0
+_NO_DASK = "--scheduler needs Dask. Install it: pip install distributed."
 
 
 class Run:
@@ -82,7 +82,11 @@ class Run:
         if self._store:
             self._store.sweep()
         if self._scheduler:  # Now, so that a wrong address is refused before any work.
-            self._cluster = _connect(self._scheduler)
+            try:
+                from eegbench.engine.cluster import Cluster
+            except ImportError:
+                raise InputError(_NO_DASK) from None
+            self._cluster = Cluster(self._scheduler)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -140,14 +144,14 @@ class Run:
                 "the function, or move the function to a plug-in file."
             )
             return self._recorded(Outcome(label, "error", message=message), Fingerprint())
-        has_user_code = bool(fingerprint.sources or fingerprint.plugins)
-        timeout = self._timeout if deadline else math.inf
-        job = Job(call, fingerprint.sources, has_user_code, installation(), timeout, memory_bytes)
+        sources, timeout = fingerprint.sources, self._timeout if deadline else math.inf
+        has_user_code = bool(sources or fingerprint.plugins)
+        job = Job(label, call, sources, has_user_code, installation(), timeout, memory_bytes)
         with self._lock:
             # A second call with this key waits, and then finds the first one's result.
             turn = self._under_way.setdefault(fingerprint.key, threading.Lock())
         with turn:
-            outcome = self._answer(label, job, fingerprint)
+            outcome = self._answer(job, fingerprint)
         fingerprint.arrays.clear()  # Or a reference cycle would keep the data for a while.
         return self._recorded(outcome, fingerprint)
 
@@ -190,22 +194,22 @@ class Run:
     def _unwanted(self) -> bool:
         return self._closed or cancelled()
 
-    def _answer(self, label: str, job: Job, fingerprint: Fingerprint) -> Outcome:
+    def _answer(self, job: Job, fingerprint: Fingerprint) -> Outcome:
         store = None if fingerprint.uncached else self._store
-        if store and (found := store.read(fingerprint.key, label)):
-            return Outcome(label, "ok", found[0], log=found[1], cached=True)
+        if store and (found := store.read(fingerprint.key, job.label)):
+            return Outcome(job.label, "ok", found[0], log=found[1], cached=True)
         workers, start = self._cluster or self._local(), monotonic()
-        reply = workers.run(job, dict(fingerprint.arrays.values()), self._unwanted)
+        outcome = workers.run(job, dict(fingerprint.arrays.values()), self._unwanted)
         if fingerprint.uncached:
             self._advise_caching(fingerprint.uncached[0].name, monotonic() - start)
-        if store and reply.status == "ok" and self._matches_its_key(reply, fingerprint):
-            store.write(fingerprint.key, reply.values, reply.log)
-        return Outcome(label, reply.status, reply.values, reply.message, reply.log)
+        if store and outcome.status == "ok" and self._matches_its_key(outcome, fingerprint):
+            store.write(fingerprint.key, outcome.values, outcome.log)
+        return outcome
 
-    def _matches_its_key(self, reply: Reply, fingerprint: Fingerprint) -> bool:
+    def _matches_its_key(self, outcome: Outcome, fingerprint: Fingerprint) -> bool:
         changed = [path.name for path in fingerprint.changed_files]
-        if reply.mismatch:
-            changed.append(f"The installation (a worker has {reply.mismatch})")
+        if outcome.mismatch:
+            changed.append(f"The installation (a worker has {outcome.mismatch})")
         for what in changed:
             self._warn_once(what, f"{what} changed during this run, so its results are not cached.")
         return not changed
@@ -245,11 +249,3 @@ class Run:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._counts.items()))
         self._bars.note(counts)
         return outcome
-
-
-def _connect(address: str) -> "Cluster":
-    try:
-        from eegbench.engine.cluster import Cluster
-    except ImportError:
-        raise InputError("--scheduler needs Dask. Install it: pip install distributed.") from None
-    return Cluster(address)

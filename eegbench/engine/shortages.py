@@ -119,6 +119,14 @@ def full_temporary_folder(reason: str | None) -> RunError:
     )
 
 
+@contextmanager
+def writing_temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise full_temporary_folder(error.strerror) from None
+
+
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     """It and those that it was raised over, even by `from None`."""
     while error is not None:

@@ -23,9 +23,9 @@ from eegbench.core.folders import cache_folder
 from eegbench.core.hdf5 import create_file
 from eegbench.engine import shortages
 from eegbench.engine.digests import array_digest, digest_of_chunks, join
+from eegbench.engine.jobs import Values, plain_values
 from eegbench.engine.keys import Keys
 from eegbench.engine.mapped import ArrayFile, file_behind, is_large_result
-from eegbench.engine.outcome import Values, plain_values
 from eegbench.engine.resources import one_blas_thread
 
 logger = logging.getLogger(__name__)

@@ -103,9 +103,8 @@ class _UntimedFinder:
         with importing():
             others = sys.meta_path[sys.meta_path.index(self) + 1 :]
             finders = (finder for finder in others if hasattr(finder, "find_spec"))
-            spec = next(
-                filter(None, (each.find_spec(name, path, target) for each in finders)), None
-            )
+            specs = (finder.find_spec(name, path, target) for finder in finders)
+            spec = next(filter(None, specs), None)
         if spec and hasattr(spec.loader, "exec_module"):
             spec.loader = _UntimedLoader(spec.loader)  # type: ignore[assignment]
         return spec

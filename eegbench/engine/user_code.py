@@ -30,10 +30,6 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] == "eegbench"
 
 
-def is_installed(path: Path) -> bool:
-    return path.is_relative_to(_STANDARD_LIBRARY) or not _INSTALL_FOLDERS.isdisjoint(path.parts)
-
-
 def sources_of(function: Callable[..., Any], *, plugin: bool) -> dict[str, SourceFile]:
     """The function's module and the user's other modules that it imports, by name.
 
@@ -74,13 +70,13 @@ def imported_names(text: bytes) -> tuple[str, ...]:
 
 
 def _files(top: str, *, installed_too: bool) -> Iterator[tuple[str, Path]]:
-    spec = (
-        getattr(sys.modules[top], "__spec__", None) if top in sys.modules else util.find_spec(top)
-    )
+    imported = top in sys.modules
+    spec = getattr(sys.modules[top], "__spec__", None) if imported else util.find_spec(top)
     if spec is None:
         return
     for place in map(Path, spec.submodule_search_locations or [spec.origin or ""]):
-        if is_installed(place) and not installed_too:
+        installed = place.is_relative_to(_STANDARD_LIBRARY) or _INSTALL_FOLDERS & {*place.parts}
+        if installed and not installed_too:
             continue
         if place.suffix.lower() == ".py" and place.is_file():
             yield top, place

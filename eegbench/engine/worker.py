@@ -22,9 +22,8 @@ from eegbench.core.records import Array
 from eegbench.engine import shortages
 from eegbench.engine.digests import array_digest
 from eegbench.engine.installation import difference, installation
-from eegbench.engine.jobs import Job, Reply, describe, unpack
+from eegbench.engine.jobs import Job, Outcome, describe, plain_values, unpack
 from eegbench.engine.mapped import ArrayFile, is_large_result, write_array
-from eegbench.engine.outcome import Values, plain_values
 from eegbench.engine.timing import Stopwatch, importing
 from eegbench.engine.user_code import SourceFinder
 
@@ -37,10 +36,10 @@ unpacking = False
 
 
 def serve(calls: BinaryIO, replies: BinaryIO, log: int, scratch: Path) -> None:
-    """For each call, send its deadline whenever that moves, and then a `Reply` or a `RunError`."""
+    """For each call, send its deadline whenever that moves, then its outcome or a `RunError`."""
     process = os.getpid()
 
-    def send(message: float | Reply | RunError) -> None:
+    def send(message: float | Outcome | RunError) -> None:
         if os.getpid() == process:  # Not a fork that a method made.
             pickle.dump(message, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
@@ -53,22 +52,22 @@ def serve(calls: BinaryIO, replies: BinaryIO, log: int, scratch: Path) -> None:
             job, arrays = pickle.load(calls)
             finder.sources |= job.sources
             try:
-                reply: Reply | RunError = _run(job, arrays, send, scratch)
+                outcome: Outcome | RunError = _run(job, arrays, send, scratch)
             except RunError as error:
-                reply = error
+                outcome = error
             if os.getpid() != process:
                 os._exit(0)
             # What C code printed belongs to this call's log.
             ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
             os.write(log, b"\n" + END_OF_LOG)
-            send(reply)
-            del job, arrays, reply
+            send(outcome)
+            del job, arrays, outcome
             gc.collect(0)  # What the call left in cycles, such as a figure.
 
 
 def _run(
     job: Job, given: Mapping[bytes, Array | ArrayFile], send: Callable[[float], None], scratch: Path
-) -> Reply:
+) -> Outcome:
     def set_deadline(used: float, running: bool) -> None:
         left = job.timeout - used
         send(monotonic() + left + (0 if running or left < 0 else _SET_UP_SECONDS))
@@ -77,24 +76,14 @@ def _run(
     arrays = {d: it.open() if isinstance(it, ArrayFile) else it for d, it in given.items()}
     for array in arrays.values():
         array.flags.writeable = False
-    reply = _call(job, arrays, Stopwatch(set_deadline if job.timeout < math.inf else None))
-    values = _large_ones_in_files(reply.values, scratch)
-    return replace(reply, values=values, mismatch=difference(job.installation))
+    outcome = _call(job, arrays, Stopwatch(set_deadline if job.timeout < math.inf else None))
+    large = {name: it for name, it in outcome.values.items() if is_large_result(it)}
+    with shortages.writing_temporary_files():
+        files = {name: write_array(it, scratch, array_digest(it)) for name, it in large.items()}
+    return replace(outcome, values=outcome.values | files, mismatch=difference(job.installation))
 
 
-def _large_ones_in_files(values: Values, folder: Path) -> Values:
-    try:
-        return {
-            name: write_array(value, folder, array_digest(value))
-            if is_large_result(value)
-            else value
-            for name, value in values.items()
-        }
-    except OSError as error:
-        raise shortages.full_temporary_folder(error.strerror) from None
-
-
-def _call(job: Job, arrays: dict[bytes, Array], watch: Stopwatch) -> Reply:
+def _call(job: Job, arrays: dict[bytes, Array], watch: Stopwatch) -> Outcome:
     try:
         # What one call sets must not reach the next, or results would depend on the order.
         with (
@@ -107,11 +96,11 @@ def _call(job: Job, arrays: dict[bytes, Array], watch: Stopwatch) -> Reply:
             function, arguments = _unpacked(job, arrays)
             with watch:
                 result = function(**arguments)
-            return Reply("ok", plain_values(result))
+            return Outcome(job.label, "ok", plain_values(result))
     except Skipped as reason:
-        return Reply("skipped", message=str(reason))
+        return Outcome(job.label, "skipped", message=str(reason))
     except BaseException as error:  # A method may call `sys.exit`.
-        return _failure(error, ours=not job.has_user_code)
+        return _failure(job, error)
 
 
 def _unpacked(job: Job, arrays: dict[bytes, Array]) -> tuple[Any, dict[str, Any]]:
@@ -124,15 +113,16 @@ def _unpacked(job: Job, arrays: dict[bytes, Array]) -> tuple[Any, dict[str, Any]
         unpacking = False
 
 
-def _failure(error: BaseException, *, ours: bool) -> Reply:
+def _failure(job: Job, error: BaseException) -> Outcome:
     """A limit that stops our own code would stop its other calls too, so that ends the run."""
     if isinstance(error, RunError):
         raise error
-    short = shortages.lacked_memory(error)
+    ours, short = not job.has_user_code, shortages.lacked_memory(error)
     if ours and short and shortages.memory_cap() is not None:
         raise shortages.too_little_memory()
     if ours and (reason := shortages.lack_of_room(error)):
         raise shortages.full_scratch_folder(reason) or shortages.full_temporary_folder(reason)
     if isinstance(error, InputError):
-        return Reply("error", message=str(shortages.too_little_memory() if short else error))
-    return Reply("error", message=describe(error), log=traceback.format_exc())
+        cause = shortages.too_little_memory() if short else error
+        return Outcome(job.label, "error", message=str(cause))
+    return Outcome(job.label, "error", message=describe(error), log=traceback.format_exc())

@@ -1,15 +1,14 @@
 """How experiments call their workers: what a failure costs, and the order of the results."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from eegbench.core.errors import InputError
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.engine.run import Run
+from eegbench.engine.tasks import Item, Result
 from eegbench.experiments.provenance import Failure
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Function = Callable[..., Mapping[str, Any]]
 
 

@@ -5,16 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import to_jsonable_python
 
 from eegbench.core.errors import InputError
@@ -34,11 +25,11 @@ class RunConfig(Settings):
     """The report's title, in place of the experiment's own."""
     out: UserPath | None = None
     """The output folder. By default `results/` and the config's name, or else the command's."""
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0)] = 0
     """All random numbers derive from it and from names, never from the order of work."""
     jobs: Annotated[int, Field(ge=1, le=MOST_JOBS)] | None = None
     """Worker processes; by default, as many as cores and memory allow. It changes no number."""
-    timeout: PositiveFloat | None = None
+    timeout: Annotated[float, Field(gt=0)] | None = None
     """Seconds for each fit, without imports and compilation."""
     plugins: Several[UserPath] = ()
     """Python files with methods, measures or simulators. The flag adds to a config's list."""
@@ -70,16 +61,14 @@ def _by_file_name(paths: dict[str, Path]) -> dict[str, Path]:
 FilesByLabel = Annotated[dict[str, UserPath], AfterValidator(_by_file_name)]
 
 
-class MethodChoice(Settings):
+class MethodChoice(Settings, extra="allow"):
     """An entry of `methods`: a name alone, or a name with parameters beside it.
 
     label: the name in tables, so that one method can run at several settings.
     oracle: parameter values to choose among with knowledge of the truth.
     """
 
-    model_config = ConfigDict(extra="allow")
-
-    name: str
+    name: Annotated[str, AfterValidator(str.lower)]
     label: Annotated[str, AfterValidator(lambda label: label and _file_name(label))] = ""
     oracle: dict[str, Several[Any]] = Field(default_factory=dict)
 
@@ -92,11 +81,6 @@ class MethodChoice(Settings):
                 "[mn, {name: enet, share: 0.9}]."
             )
         return {"name": given} if isinstance(given, str) else given
-
-    @field_validator("name")
-    @classmethod
-    def _lower_case(cls, name: str) -> str:
-        return name.lower()
 
     def parts(self, method: Method[Any, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
         """Its label, the method's parameters, and any settings that prepare its data."""

@@ -14,22 +14,12 @@ from eegbench.core.records import Array, Note
 from eegbench.core.schema import Settings, UserPath
 from eegbench.electrodes.caps import Cap, unit_vectors
 from eegbench.engine.store import cached
+from eegbench.heads import templates
 from eegbench.heads.arrays import read_array_head
 from eegbench.heads.atlas import region_names
 from eegbench.heads.bem import MARGIN_MM, template_field, within_skull
-from eegbench.heads.cortex import template_cortex
 from eegbench.heads.forward import read_head
-from eegbench.heads.grid import (
-    CENTRE_MM,
-    CONDUCTIVITIES,
-    MOST_POINTS,
-    PAPER_SPACING_MM,
-    RADII_MM,
-    Grid,
-    default_points,
-    grey_matter_grid,
-    subgrid,
-)
+from eegbench.heads.grid import CENTRE_MM, CONDUCTIVITIES, MOST_POINTS, RADII_MM, Grid, subgrid
 from eegbench.heads.head import Head, density_lead_field
 from eegbench.heads.sphere import Spheres, sphere_lead_field
 
@@ -48,7 +38,7 @@ class HeadSettings(Settings):
 
     model: Literal["sphere", "bem", "cortex"] | UserPath = "sphere"
     """`sphere`, `bem`, `cortex`, an MNE `-fwd.fif` file, or a file of arrays (.npz, .mat, .h5)."""
-    spacing_mm: Annotated[float, Field(ge=2, le=30)] = PAPER_SPACING_MM
+    spacing_mm: Annotated[float, Field(ge=2, le=30)] = templates.PAPER_SPACING_MM
     """The step of the lattice of source points."""
     n_points: Annotated[int, Field(ge=20, le=MOST_POINTS)] | None = None
     """Lattice points to keep, those richest in grey matter first. By default, 3,862 at 7 mm."""
@@ -112,13 +102,9 @@ def load_head(settings: HeadSettings, cap: Cap) -> Head:
     """The forward model for this cap. A forward file supplies its own electrodes, by name."""
     if settings.file:
         return load_forward(settings, cap.names)
-    check_size(len(cap.names), settings.n_points or default_points(settings.spacing_mm))
-    if settings.model == "cortex":
-        stored = cached(_cortex)
-    else:
-        stored = cached(
-            _lattice, **settings.model_dump(include={"spacing_mm", "n_points", "cerebellum"})
-        )
+    check_size(len(cap.names), settings.n_points or templates.default_points(settings.spacing_mm))
+    lattice = settings.model_dump(include={"spacing_mm", "n_points", "cerebellum"})
+    stored = cached(_cortex) if settings.model == "cortex" else cached(_lattice, **lattice)
     normals, grid = stored.pop("normals", None), Grid(**stored)
     inside = within_brain(settings, grid.points_mm)
     notes = []
@@ -189,14 +175,14 @@ def check_size(n_channels: int, n_points: int) -> None:
 
 
 def _lattice(spacing_mm: float, n_points: int | None, cerebellum: bool) -> dict[str, Any]:
-    grid = grey_matter_grid(spacing_mm, n_points)
+    grid = templates.grey_matter_grid(spacing_mm, n_points)
     if not cerebellum:
         grid = subgrid(grid, ~np.isin(region_names(grid.points_mm), ["cerebellum", "brainstem"]))
     return vars(grid)
 
 
 def _cortex() -> dict[str, Any]:
-    grid, normals = template_cortex()
+    grid, normals = templates.template_cortex()
     return vars(grid) | {"normals": normals}
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from eegbench.core.registry import Measure
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.engine.run import Run
 from eegbench.inverse.measures.maps import score_maps
 from eegbench.inverse.source_maps import SourceMap

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from eegbench.core.privacy import without_folders
 from eegbench.core.records import MethodFacts, Note
 from eegbench.engine.installation import versions
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,8 @@ from eegbench.core.errors import InputError, refusing
 from eegbench.core.records import Array, Note
 from eegbench.electrodes.caps import Cap, fit_sphere, unit_vectors
 from eegbench.electrodes.names import listed, rows_of
-from eegbench.heads.grid import (
-    Grid,
-    lattice_neighbours,
-    mesh_edges,
-    nearest_pairs,
-    sheet_spacing,
-    subgrid,
-    typical_spacing,
-    unique_pairs,
-)
+from eegbench.heads import grid
+from eegbench.heads.grid import Grid
 from eegbench.heads.head import Head, density_lead_field, usable_points
 
 _TEMPLATE_SUBJECT = "fsaverage"
@@ -51,7 +43,7 @@ def read_head(path: Path, channels: Sequence[str] | None = None, *, fixed: bool 
     usable = usable_points(per_moment, path.name, notes)
     if usable.sum() < 2:
         raise InputError(f"{path} has fewer than two points with a lead field. Compute it again.")
-    grid = subgrid(_grid(forward["src"], points, surface), usable)
+    kept = grid.subgrid(_grid(forward["src"], points, surface), usable)
 
     locations = {channel["ch_name"]: channel["loc"][:3] for channel in forward["info"]["chs"]}
     electrodes = np.array([locations[forward["sol"]["row_names"][row]] for row in rows])
@@ -59,9 +51,9 @@ def read_head(path: Path, channels: Sequence[str] | None = None, *, fixed: bool 
     head_to_mri = np.linalg.inv(forward["mri_head_t"]["trans"])
     electrodes = 1e3 * mne.transforms.apply_trans(head_to_mri, electrodes)
     return Head(
-        grid,
+        kept,
         Cap(names, electrodes, unit_vectors(electrodes - fit_sphere(electrodes)[0])),
-        density_lead_field(per_moment[:, usable], grid),
+        density_lead_field(per_moment[:, usable], kept),
         None if normals is None else normals[usable],
         on_template=forward["src"][0].get("subject_his_id") == _TEMPLATE_SUBJECT,
         notes=tuple(notes),
@@ -87,8 +79,7 @@ def _to_mri(forward: Any) -> Array:
 
 
 def _points_mm(forward: Any) -> Array:
-    to_mri = _to_mri(forward)
-    return 1e3 * (forward["source_rr"] @ to_mri[:3, :3].T + to_mri[:3, 3])
+    return 1e3 * mne.transforms.apply_trans(_to_mri(forward), forward["source_rr"])
 
 
 def _read_forward(path: Path) -> Any:
@@ -127,25 +118,24 @@ def _grid(spaces: Any, points_mm: Array, surface: bool) -> Grid:
         if len(points) > 1:
             pairs.append(start + _neighbours(space, points))
         start += len(points)
-    neighbours = unique_pairs(np.concatenate(pairs))
+    neighbours = grid.unique_pairs(np.concatenate(pairs))
     if not surface:
-        return Grid(points_mm, neighbours, round(typical_spacing(points_mm), 3))
+        return Grid(points_mm, neighbours, round(grid.typical_spacing(points_mm), 3))
     vertices = [(side, n) for side, space in enumerate(spaces) for n in space["vertno"]]
-    return Grid(
-        points_mm, neighbours, sheet_spacing(points_mm, neighbours), True, np.array(vertices)
-    )
+    spacing = grid.sheet_spacing(points_mm, neighbours)
+    return Grid(points_mm, neighbours, spacing, True, np.array(vertices))
 
 
 def _neighbours(space: Any, points_mm: Array) -> Array:
     """Adjacent pairs within one source space, by position among its points in use."""
     if space["type"] != "surf":
-        pairs = lattice_neighbours(points_mm, typical_spacing(points_mm))
+        pairs = grid.lattice_neighbours(points_mm, grid.typical_spacing(points_mm))
         if space["type"] == "vol" or len(pairs) >= len(points_mm):
             return pairs
     triangles = space["tris"] if space["nuse"] == space["np"] else space["use_tris"]
     if space["type"] == "surf" and triangles is not None:
         position = np.full(space["np"], -1)
         position[space["vertno"]] = np.arange(len(points_mm))
-        edges = position[mesh_edges(triangles)]
+        edges = position[grid.mesh_edges(triangles)]
         return edges[(edges >= 0).all(axis=1)]
-    return nearest_pairs(points_mm)
+    return grid.nearest_pairs(points_mm)

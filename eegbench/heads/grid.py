@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
-from eegbench.core.errors import InputError
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array
-from eegbench.heads.templates import mni_volume
 
 CENTRE_MM = (0.0, -18.0, 8.0)
 """The centre of the spherical head, in MNI coordinates."""
@@ -18,8 +16,6 @@ RADII_MM = (95.0, 100.5, 109.2)
 CONDUCTIVITIES = (0.33, 0.0042, 0.33)
 """Of the default brain, skull and scalp, in S/m."""
 
-PAPER_SPACING_MM = 7.0
-PAPER_POINTS = 3862
 MOST_POINTS = 200_000
 
 _CORTEX_MM = 2.5
@@ -45,41 +41,6 @@ class Grid:
     @property
     def cell_mm3(self) -> float:
         return self.spacing_mm**2 * (_CORTEX_MM if self.surface else self.spacing_mm)
-
-
-def default_points(spacing_mm: float) -> int:
-    """The number of points that fills as much tissue as the paper's grid does."""
-    return round(PAPER_POINTS * (PAPER_SPACING_MM / spacing_mm) ** 3)
-
-
-def grey_matter_grid(spacing_mm: float = PAPER_SPACING_MM, n_points: int | None = None) -> Grid:
-    """The points of a lattice through the MNI origin whose cubes hold the most grey matter.
-
-    The template is the ICBM152 2009a grey-matter map (Fonov et al., 2011) that nilearn ships.
-    """
-    n_points = default_points(spacing_mm) if n_points is None else n_points
-    probability, origin_mm = mni_volume("gm")
-    axes = [
-        spacing_mm * np.arange(np.ceil(start / spacing_mm), (start + size - 1) // spacing_mm + 1)
-        for start, size in zip(origin_mm, probability.shape, strict=True)
-    ]
-    # The length of each 1 mm voxel that lies within each lattice cube.
-    x, y, z = (
-        np.clip((spacing_mm + 1) / 2 - np.abs(start + np.arange(size) - axis[:, None]), 0, 1)
-        for axis, start, size in zip(axes, origin_mm, probability.shape, strict=True)
-    )
-    # Slice by slice, as the file holds them, so that the volume is never converted as a whole.
-    mass = np.stack([x @ plane.T.astype(float) @ y.T for plane in probability.T], axis=2) @ z.T
-    # Rounding makes mirror points tie exactly, so every machine keeps the same one.
-    mass = mass.ravel().round(4)
-    if n_points > (available := int(np.sum(mass > 0.1 * mass.max()))):
-        raise InputError(
-            f"At {spacing_mm:g} mm the grey matter holds {available} points, not {n_points}. "
-            "Ask for fewer points or a finer spacing."
-        )
-    chosen = np.sort(np.argsort(-mass, kind="stable")[:n_points])
-    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)[chosen]
-    return Grid(points, lattice_neighbours(points, spacing_mm), float(spacing_mm))
 
 
 def lattice_neighbours(points_mm: Array, spacing_mm: float) -> Array:

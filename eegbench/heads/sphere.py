@@ -52,26 +52,19 @@ def sphere_lead_field(
         n_terms = int(np.ceil(np.log(1e-14) / np.log(eccentricity)))
     radii = np.linalg.norm(points, axis=1)
     units = points / np.maximum(radii, 1e-300)[:, None]
-    along_e, along_p = np.zeros((2, len(points), len(directions)))
+    along_e, along_p = sums = np.zeros((2, len(points), len(directions)))
     work = np.empty((2, len(directions)))
     coefficients = series_coefficients(spheres, n_terms)
-    _sum_series(coefficients, radii, units @ directions.T, along_e, along_p, *work)
+    _sum_series(coefficients, radii, units @ directions.T, sums, work)
     field = np.multiply(along_e.T[..., None], directions[:, None], order="C")
     field -= along_p.T[..., None] * units
     return field
 
 
 @kernel(fastmath=True)
-def _sum_series(
-    coefficients: Array,
-    radii: Array,
-    cosines: Array,
-    along_e: Array,
-    along_p: Array,
-    slope: Array,
-    previous: Array,
-) -> None:
+def _sum_series(coefficients: Array, radii: Array, cosines: Array, out: Array, work: Array) -> None:
     """Sum c_n |p|^(n-1) (P'_n e - P'_(n-1) p/|p|), the gradient of c_n |p|^n P_n(e·p/|p|)."""
+    along_e, along_p, slope, previous = out[0], out[1], work[0], work[1]
     for p in range(len(radii)):
         for e in range(len(slope)):
             slope[e], previous[e] = 1.0, 0.0

@@ -72,9 +72,8 @@ def map_space(grid: Grid, *, on_template: bool, forward_file: Path | None = None
         if spaces.kind == "surface" or len(spaces) == 1:
             distance, nearest = KDTree(grid.points_mm).query(points_mm)
             vertices = [space["vertno"] for space in spaces]
-            return MapSpace(
-                grid, spaces, vertices, np.where(distance < 1e-3, nearest, -1), to_scanner
-            )
+            point = np.where(distance < 1e-3, nearest, -1)
+            return MapSpace(grid, spaces, vertices, point, to_scanner)
     if grid.vertices is not None:
         hemispheres, numbers = grid.vertices.T
         vertices = [np.sort(numbers[hemispheres == side]) for side in (0, 1)]

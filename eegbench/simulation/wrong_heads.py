@@ -70,10 +70,8 @@ def borrowed_field(
     nominal = field((1, 1), head.cap.positions_mm, head.grid.points_mm[points])
     changed = field((skull_factor, scalp_factor), electrodes_mm, positions_mm)
     normals = None if head.normals is None else head.normals[points]
-    scale = np.linalg.norm(gain_matrix(own, normals)) / np.linalg.norm(
-        gain_matrix(nominal, normals)
-    )
-    return own + scale * (changed - nominal)
+    own_size, nominal_size = (np.linalg.norm(gain_matrix(it, normals)) for it in (own, nominal))
+    return own + own_size / nominal_size * (changed - nominal)
 
 
 def changed_conductivities(

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from eegbench.heads.atlas import distance_to_region_mm, in_words, region_names, supported_name
-from eegbench.heads.cortex import template_cortex
-from eegbench.heads.grid import grey_matter_grid
+from eegbench.heads.templates import grey_matter_grid, template_cortex
 
 # Textbook MNI coordinates: the hand's motor area, V1, the fusiform face area, Heschl's gyrus.
 LANDMARKS = {

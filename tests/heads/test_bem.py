@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eegbench.heads.bem import sphere_mesh, template_layers, within_skull
-from eegbench.heads.boundary import bem_lead_field
+from eegbench.heads.bem import bem_lead_field, sphere_mesh, template_layers, within_skull
 from eegbench.heads.grid import CENTRE_MM
 from eegbench.heads.sphere import Spheres, sphere_lead_field
 

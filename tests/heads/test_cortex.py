@@ -4,9 +4,9 @@ import pytest
 
 from eegbench.electrodes.caps import template_cap
 from eegbench.experiments.heads import HeadSettings, load_head
-from eegbench.heads.cortex import template_cortex
 from eegbench.heads.grid import subgrid
 from eegbench.heads.stc import map_space
+from eegbench.heads.templates import template_cortex
 
 CAP = template_cap(["Fz", "Cz", "Pz", "T7", "T8", "O1"])
 

@@ -3,7 +3,8 @@ import pytest
 from scipy.sparse import coo_array, csgraph
 
 from eegbench.core.errors import InputError
-from eegbench.heads.grid import CENTRE_MM, depth_gauge, displaced, grey_matter_grid, subgrid
+from eegbench.heads.grid import CENTRE_MM, depth_gauge, displaced, subgrid
+from eegbench.heads.templates import grey_matter_grid
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import numpy as np
 
 from eegbench.core.records import Array, Place
 from eegbench.core.seeds import derive_seed
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.calls import Function, attempt
 from eegbench.experiments.config import Chosen

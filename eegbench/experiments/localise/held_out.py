@@ -16,7 +16,7 @@ from eegbench.core.records import Array
 from eegbench.core.registry import Measure, localisation_measures
 from eegbench.core.schema import spelled, validate
 from eegbench.core.seeds import derive_seed, generator
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.localise import fits
 from eegbench.experiments.localise.cases import MOST_VALUES, simulate_cases

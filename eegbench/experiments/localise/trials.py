@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from eegbench.core.records import Array, MethodFacts, Note
 from eegbench.core.registry import Measure
 from eegbench.core.seeds import derive_seed
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.engine.run import Run
 from eegbench.experiments.config import Chosen
 from eegbench.experiments.localise import fits

@@ -27,12 +27,13 @@ _SETTLED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class _LassoFit:
-    """`fit` solves `lasso`, whose blocks are the gain at `points`."""
+    """`fit` solves `lasso`, whose blocks are the gain at `points`. first: before reweighting."""
 
     lasso: GroupLasso
     fit: GroupFit
     gap: float
     points: Array
+    first: GroupFit
 
 
 @inverse_method(
@@ -101,15 +102,13 @@ def _estimate(
     noise = signal.noise_fraction() * signal.power if passes > 1 else 1.0
     unit = highest / 100 * signal.n_samples / noise
 
-    def solve(
-        maps: Array, lam: float, start: GroupFit | None, ridge: float = 0.0
-    ) -> tuple[GroupFit, _LassoFit]:
+    def solve(maps: Array, lam: float, start: GroupFit | None, ridge: float = 0.0) -> _LassoFit:
         lasso = GroupLasso(blocks, scales, maps, lam * highest, ridge)
         fit, gap = lasso.solve(start, at_zero if maps is signal.maps else None)
-        solved = _LassoFit(lasso, fit, gap, np.arange(len(blocks)))
-        return fit, _reweighted(solved, unit, passes - 1)
+        solved = _LassoFit(lasso, fit, gap, np.arange(len(blocks)), fit)
+        return _reweighted(solved, unit, passes - 1)
 
-    def rank(lam: float, start: GroupFit | None) -> tuple[GroupFit, _LassoFit]:
+    def rank(lam: float, start: GroupFit | None) -> _LassoFit:
         if passes > 1 or signal.n_samples > 1:
             return solve(signal.maps, lam, start)
         lengths = np.sqrt(np.einsum("pos,pos->po", blocks, blocks)) * scales[:, None]
@@ -120,12 +119,12 @@ def _estimate(
     start = None
     if lam is None:
         lam, edge, start = _choose(rank, rule, signal)
-    start, chosen = solve(signal.maps, lam, start)
+    chosen = solve(signal.maps, lam, start)
     if signal.n_samples == problem.data.shape[1]:
         parts = [(chosen, problem.data)]
     else:
         columns = np.asarray(problem.data, dtype=float).T[:, :, None]
-        parts = [(solve(column, lam, start)[1], column) for column in columns]
+        parts = [(solve(column, lam, chosen.first), column) for column in columns]
     sources = [_sources(solved, data, debias, problem) for solved, data in parts]
     df = chosen.lasso.degrees_of_freedom(chosen.fit, signal.n_samples)
     gap = max(solved.gap for solved, _ in parts)
@@ -142,9 +141,7 @@ def _estimate(
 
 
 def _choose(
-    solve: Callable[[float, GroupFit | None], tuple[GroupFit, _LassoFit]],
-    rule: Rule,
-    signal: Signal,
+    solve: Callable[[float, GroupFit | None], _LassoFit], rule: Rule, signal: Signal
 ) -> tuple[float, selection.Edge, GroupFit]:
     """Lambda, its edge, and a fit to start from."""
     problem = signal.problem
@@ -156,14 +153,14 @@ def _choose(
     starts: list[GroupFit] = []
     rows: list[tuple[float, float, float]] = []
     for lam in lambdas:
-        start, solved = solve(lam, starts[-1] if starts else None)
+        solved = solve(lam, starts[-1] if starts else None)
         lasso, fit, lengths = solved.lasso, solved.fit, solved.fit.lengths
         df = lasso.degrees_of_freedom(fit, signal.n_samples)
         penalty = 2 * lasso.threshold * lengths.sum() + lasso.ridge * lengths @ lengths
-        starts.append(start)
+        starts.append(solved.first)
         rows.append((fit.rss, df, penalty / lam))
-        passed = len(rows) > 1 and rows[-2][0] < noise
-        if passed or df > _MOST_DF or (signal.n_samples > 1 and len(start.points) > _MOST_POINTS):
+        passed, n_points = len(rows) > 1 and rows[-2][0] < noise, len(solved.first.points)
+        if passed or df > _MOST_DF or (signal.n_samples > 1 and n_points > _MOST_POINTS):
             break
     index, edge = selection.choose(rule, selection.Path(*np.transpose(rows)), problem)
     return float(lambdas[index]), edge, starts[index]
@@ -184,7 +181,7 @@ def _reweighted(solved: _LassoFit, unit: float, passes: int) -> _LassoFit:
         blocks, scales = solved.lasso.blocks[fit.points], solved.lasso.scales[fit.points]
         lasso = replace(solved.lasso, blocks=blocks, scales=scales * change)
         start = replace(fit, points=np.arange(len(change)), variances=fit.variances / change)
-        solved = _LassoFit(lasso, *lasso.solve(start), solved.points[fit.points])
+        solved = _LassoFit(lasso, *lasso.solve(start), solved.points[fit.points], solved.first)
     return solved
 
 

@@ -10,17 +10,10 @@ from matplotlib.figure import Figure
 from eegbench.core.records import Recording
 from eegbench.experiments.rank_ica import figures
 from eegbench.experiments.rank_ica.config import RankConfig
-from eegbench.experiments.rank_ica.figures import labelled_points
 from eegbench.experiments.rank_ica.stored import Ranking, read_ranking
 from eegbench.ica.methods.infomax import infomax
 from eegbench.papers.claims import verdict_table
-from eegbench.papers.delorme2007.claims import (
-    CONTROLS,
-    INSTANTANEOUS,
-    TIME_DELAY,
-    published_table,
-    verdicts,
-)
+from eegbench.papers.delorme2007 import claims
 from eegbench.report import style
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
@@ -35,9 +28,9 @@ _HEADERS = {
 }
 COLOUR_KEY = " Blue: instantaneous ICA. Red: time-delay methods. Grey: controls. Black: any other."
 _FAMILY_COLOURS = {
-    **dict.fromkeys(INSTANTANEOUS, style.BLUE),
-    **dict.fromkeys(TIME_DELAY, style.RED),
-    **dict.fromkeys(CONTROLS, style.GREY),
+    **dict.fromkeys(claims.INSTANTANEOUS, style.BLUE),
+    **dict.fromkeys(claims.TIME_DELAY, style.RED),
+    **dict.fromkeys(claims.CONTROLS, style.GREY),
 }
 _FIGURE_2A = (
     "The paper's Figure 2A. Amari distances between the decompositions, on three principal axes "
@@ -63,13 +56,13 @@ def sections(config: RankConfig, folder: Path) -> list[Section]:
     ]
     return [
         Section("Table I, beside the paper's", _table_one(ranking)),
-        Section("The paper's claims", verdict_table("verdicts", verdicts(ranking), caption)),
+        Section("The paper's claims", verdict_table("verdicts", claims.verdicts(ranking), caption)),
         Section("The paper's figures", pictures),
     ]
 
 
 def _table_one(ranking: Ranking) -> list[Block]:
-    paper, ran = published_table(), ranking.board.index
+    paper, ran = claims.published_table(), ranking.board.index
     order = [*paper.index.intersection(ran, sort=False), *ran.difference(paper.index)]
     table = ranking.board.join(paper).loc[order]
     frame = table.assign(method=table.index.map(ranking.shown))[["method", *_HEADERS]]
@@ -128,7 +121,7 @@ def _planes(distances: pd.DataFrame, colours: list[str], title: str) -> Figure:
     figure = style.new_figure(height=3.9, layout=False)
     for left, other in ((0.08, 1), (0.58, 2)):
         ax = figure.add_axes((left, 0.11, 0.41, 0.83))
-        labelled_points(ax, points[[0, other]], colours)
+        figures.labelled_points(ax, points[[0, other]], colours)
         ax.set(xlabel="Axis 1", ylabel=f"Axis {other + 1}")
     figure.suptitle(title, fontsize=9)
     return figure

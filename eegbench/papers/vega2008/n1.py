@@ -4,26 +4,21 @@ from pathlib import Path
 
 import pandas as pd
 
+from eegbench.experiments.evoked import results as evoked
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.figures import current_drawing, t2_drawing
 from eegbench.experiments.evoked.methods_text import moment_text
-from eegbench.experiments.evoked.results import (
-    T2_POSITION,
-    EvokedResults,
-    position_text,
-    read_results,
-)
+from eegbench.experiments.evoked.results import EvokedResults
 from eegbench.experiments.provenance import read_methods
 from eegbench.papers.claims import ClaimVerdict, verdict_table
 from eegbench.papers.vega2008 import claims
-from eegbench.papers.vega2008.claims import distance_to_gyrus_mm, is_occipital
 from eegbench.papers.vega2008.published import Lineup, lineup
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
 
 def verdicts(folder: Path) -> list[ClaimVerdict]:
     """Claims 7 and 8, as far as the run's methods can test them."""
-    results = read_results(folder)
+    results = evoked.read_results(folder)
     paper = lineup(read_methods(folder), results.maps)
     maps = {label: results.maps[label] for label in _titles(paper)}
     strengths = {label: it.strength for label, it in maps.items()}
@@ -35,7 +30,7 @@ def verdicts(folder: Path) -> list[ClaimVerdict]:
 
 
 def sections(config: EvokedConfig, folder: Path) -> list[Section]:
-    results = read_results(folder)
+    results = evoked.read_results(folder)
     if not results.maps or not results.facts.on_template:
         return [Section("The N1", [Text("The paper's figures need estimates on the template.")])]
     titles, found = _titles(lineup(read_methods(folder), results.maps)), verdicts(folder)
@@ -87,16 +82,16 @@ def _figure_4(results: EvokedResults, titles: dict[str, str], alpha: float) -> l
 
 
 def _t2_table(results: EvokedResults, titles: dict[str, str]) -> Table:
-    peaks, occipital = results.peaks.set_index("method"), is_occipital(results.points_mm)
+    peaks, occipital = results.peaks.set_index("method"), claims.is_occipital(results.points_mm)
     rows = []
     for label, title in titles.items():
         peak, significant = peaks.loc[label], results.maps[label].significant
         row = {"Method": title, "Max. T²": peak["t2"], "Significant": peak["significant_points"]}
         if significant is not None and significant.any():
-            position = peak[T2_POSITION].to_numpy(float)
+            position = peak[evoked.T2_POSITION].to_numpy(float)
             row["Occipital (%)"] = 100 * occipital[significant].mean()
-            row["Maximum (MNI, mm)"] = position_text(position)
-            row["From the gyrus (mm)"] = distance_to_gyrus_mm(position)
+            row["Maximum (MNI, mm)"] = evoked.position_text(position)
+            row["From the gyrus (mm)"] = claims.distance_to_gyrus_mm(position)
         rows.append(row)
     return Table(
         "n1-peaks",

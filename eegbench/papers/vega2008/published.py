@@ -50,10 +50,8 @@ def lineup(methods: Sequence[MethodFacts], finished: Collection[str]) -> Lineup:
         if entry.label == entry.name and entry.parameters.get("share", PAPER_SHARE) == PAPER_SHARE
     }
     sweep = {e.parameters["share"]: e.label for e in usable if e.name == "enet"}
-    return Lineup(
-        {label: name for label, name in NAMES.items() if label in as_published},
-        dict(sorted(sweep.items())),
-    )
+    names = {label: name for label, name in NAMES.items() if label in as_published}
+    return Lineup(names, dict(sorted(sweep.items())))
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

@@ -16,21 +16,8 @@ from eegbench.experiments.provenance import read_methods
 from eegbench.inverse.methods.presets import PAPER
 from eegbench.inverse.source_maps import SourceMap
 from eegbench.papers.claims import ClaimVerdict, verdict_table
-from eegbench.papers.vega2008 import claims, figures
-from eegbench.papers.vega2008.claims import enet_counts
-from eegbench.papers.vega2008.published import (
-    EIGHT,
-    MEASURES,
-    REGIONS,
-    Lineup,
-    by_width,
-    lineup,
-    places,
-    published_table,
-    steadiness,
-    summarise,
-    variation,
-)
+from eegbench.papers.vega2008 import claims, figures, published
+from eegbench.papers.vega2008.published import EIGHT, MEASURES, REGIONS, Lineup, by_width, summarise
 from eegbench.report.page import Block, Picture, Section, Table, Text
 
 _CASES_PER_REGION = 5
@@ -81,7 +68,7 @@ def sections(config: InvertConfig, folder: Path) -> list[Section]:
 def _lineup(folder: Path, scores: pd.DataFrame, cases: pd.DataFrame) -> Lineup | None:
     """None unless the run has the paper's cases and one of its methods."""
     finished = scores["status"].isin(SCORED).groupby(scores["method"]).all()
-    paper = lineup(read_methods(folder), finished.index[finished])
+    paper = published.lineup(read_methods(folder), finished.index[finished])
     counts = cases["region"].value_counts().to_dict()
     return paper if paper.names and counts == dict.fromkeys(REGIONS, _CASES_PER_REGION) else None
 
@@ -118,14 +105,14 @@ def _about_table_1(scores: pd.DataFrame, chance: pd.Series) -> Iterator[Text]:
     )
     if (ours := scores[scores["method"].isin(EIGHT)]).empty:
         return
-    published = published_table()["mean"]
-    published = published[published.index.isin(ours["method"], level="method")]
+    printed = published.published_table()["mean"]
+    printed = printed[printed.index.isin(ours["method"], level="method")]
     volume, width = (
-        (summarise(it)["mean"] - published).xs("bn", level="measure").abs().mean()
+        (summarise(it)["mean"] - printed).xs("bn", level="measure").abs().mean()
         for it in (ours, by_width(ours))
     )
     yield Text(
-        f"The mean EN is {published.xs('en', level='measure').mean():.2f} in the paper and "
+        f"The mean EN is {printed.xs('en', level='measure').mean():.2f} in the paper and "
         f"{ours['en'].mean():.2f} here; a random grid point scores {chance.mean():.2f}. Our BN "
         f"differs from the paper's by {volume:.2f} on average with blur as a ratio of volumes, as "
         f"the paper defines it, and by {width:.2f} with blur as one of widths, as it names it. "
@@ -173,8 +160,9 @@ def _figure_2(scores: pd.DataFrame, central: dict[str, int], paper: Lineup) -> P
 def table_1(scores: pd.DataFrame, names: Mapping[str, str], chance: pd.Series) -> Iterator[Table]:
     """One table per region. `chance`: the mean EN of a random grid point, by region."""
     widths = summarise(by_width(scores)).query("measure == 'bn'")
-    summaries = {"ours": summarise(scores), "ours of width": widths, "paper": published_table()}
-    ranked = {origin: places(summary) for origin, summary in summaries.items()}
+    printed = published.published_table()
+    summaries = {"ours": summarise(scores), "ours of width": widths, "paper": printed}
+    ranked = {origin: published.places(summary) for origin, summary in summaries.items()}
     for region in REGIONS:
         columns, marked = {region.capitalize(): [*names.values(), "A random point"]}, set()
         for measure in MEASURES:
@@ -202,7 +190,7 @@ def sweep_table(scores: pd.DataFrame, sweep: Mapping[float, str], *, ranked: boo
     for share, label in sweep.items():
         own = scores[scores["method"] == label]
         means = own[["error_mm", "blur", "visibility", *MEASURES]].mean()
-        counts = enet_counts(scores, label) if ranked else {}
+        counts = claims.enet_counts(scores, label) if ranked else {}
         rows.append({"share": share, **means, **{f"claim_{n}": v for n, v in counts.items()}})
     headers = {"share": "Share f", "error_mm": "Error (mm)"} | {it: it.upper() for it in MEASURES}
     headers |= {"claim_4": "Best BN", "claim_5": "First or second", "claim_6": "Steadiest"}
@@ -217,9 +205,9 @@ def sweep_table(scores: pd.DataFrame, sweep: Mapping[float, str], *, ranked: boo
 
 
 def variation_table(scores: pd.DataFrame, names: Mapping[str, str]) -> Table:
-    summaries = {"ours": summarise(scores), "paper": published_table()}
-    spread = {origin: variation(summary) for origin, summary in summaries.items()}
-    ranked = {origin: steadiness(summary) for origin, summary in summaries.items()}
+    summaries = {"ours": summarise(scores), "paper": published.published_table()}
+    spread = {origin: published.variation(summary) for origin, summary in summaries.items()}
+    ranked = {origin: published.steadiness(summary) for origin, summary in summaries.items()}
     frame, marked = pd.DataFrame({"Method": list(names.values())}), set()
     for region in REGIONS:
         for origin in summaries:

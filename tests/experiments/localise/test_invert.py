@@ -10,7 +10,7 @@ import eegbench
 from eegbench.core.errors import InputError
 from eegbench.core.records import MethodFacts
 from eegbench.core.registry import inverse_methods, localisation_measures
-from eegbench.engine.outcome import Outcome
+from eegbench.engine.jobs import Outcome
 from eegbench.experiments.config import choose_methods, named
 from eegbench.experiments.localise import trials
 from eegbench.experiments.localise.conclusions import read_table

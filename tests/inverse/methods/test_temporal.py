@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 
 from eegbench.core.errors import Skipped
 from eegbench.core.registry import inverse_methods
-from eegbench.heads.cortex import template_cortex
+from eegbench.heads.templates import template_cortex
 from eegbench.inverse.methods import model_averaging, sparse_bayes
 from eegbench.inverse.methods.blocks import gram_roots, grams, point_blocks
 from eegbench.inverse.methods.dynamic_loreta import filtered
