@@ -2,7 +2,7 @@
 
 SuperLU would find the same order and pattern again at every step, and takes its right-hand sides
 one at a time. Here the pattern is found once. Columns with nearly one pattern form a dense panel,
-so that most of the work is in products of dense matrices.
+so that most of the work is on contiguous columns.
 """
 
 import numpy as np
@@ -11,12 +11,9 @@ from scipy import sparse
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
 from eegbench.inverse.solvers.panels import WIDEST, find_panels
-from eegbench.inverse.solvers.tiles import TILE_ROWS, aligned, multiply, room_for, step_for
 
 # Each pivot gains this fraction of its diagonal entry, so that rounding cannot turn its sign.
 _LIFT = 4e-15
-# Rows that are added to a Gram matrix at once: few enough to stay in the cache.
-_CHUNK = 48
 
 
 class SparseFactor:
@@ -43,8 +40,7 @@ class SparseFactor:
         )
         count = _list_products(*operands, np.empty(H.shape[1], dtype=np.int64), *entries)
         self._products = [array[:count] for array in entries]
-        # Large arrays are kept: fresh memory would cost as much as the arithmetic.
-        self._values, self._half = aligned(self._panels.offsets[-1]), np.empty(0)
+        self._values = np.empty(self._panels.offsets[-1])
 
     def update(self, theta: Array) -> None:
         """Factor for new values of Theta, in the order of the pattern's entries."""
@@ -52,7 +48,7 @@ class SparseFactor:
         _assemble(*self._products, theta, self._values)
         places = np.empty((2, len(self.pivots)), dtype=np.uint32)
         lists = np.full((3, len(self._panels.firsts)), -1)
-        work = (room_for(self._tallest, WIDEST).ravel(), np.zeros(WIDEST**2 + TILE_ROWS))
+        work = np.empty(self._tallest), np.empty(WIDEST)
         _factor(*self._panels, self._values, self.pivots, *work, *places, *lists)
 
     def forward(self, right: Array) -> Array:
@@ -62,16 +58,10 @@ class SparseFactor:
         return result
 
     def gram(self, columns: Array) -> tuple[Array, Array]:
-        """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns. The next call overwrites the first."""
-        n, step = columns.shape[1], step_for(columns.shape[1])
-        if len(self._half) < len(columns) * step:
-            self._half = aligned(len(columns) * step)
-        half, products = self._half, room_for(n, n)
-        work = room_for(n, _CHUNK).ravel(), aligned(_CHUNK * step), products.ravel()
-        _forward_matrix(*self._panels[:4], self._values, self.pivots, columns, half, step, *work)
-        upper = products[:n, :n]
-        half = half[: len(columns) * step].reshape(-1, step)[:, :n]
-        return half, np.where(np.tri(n, dtype=bool), upper.T, upper)
+        """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns."""
+        half = np.array(columns, order="C")
+        _forward_matrix(*self._panels[:4], self._values, half.ravel(), half.shape[1])
+        return half, half.T @ (half / self.pivots[:, None])
 
     def backward(self, right: Array) -> Array:
         """L'⁻¹ right, for a vector."""
@@ -193,16 +183,15 @@ def _factor(
                 targets[i] = place[rows[np.uint64(cursor) + i]]
                 met += targets[i] < width
             top = offsets[earlier] + step - length
-            for j in range(depth):
-                pivot, s, t = (pivots[firsts[earlier] + j], np.uint64(top + j * step), j * met)
-                for i in range(np.uint64(met)):
-                    scaled[np.uint64(t) + i] = pivot * values[s + i]
-            shape = (length, met, depth)
-            stride = multiply((values, top, step), (scaled, 0, met), update, shape, True, False)
             for j in range(met):
-                to, s = np.uint64(corner + targets[j] * height), np.uint64(j * stride)
-                for i in range(np.uint64(j), np.uint64(length)):
-                    values[to + targets[i]] -= update[s + i]
+                for k in range(depth):
+                    scaled[k] = pivots[firsts[earlier] + k] * values[top + k * step + j]
+                for i in range(np.uint64(length - j)):
+                    update[i] = 0.0
+                _subtract_columns(update, 0, length - j, values, top + j, step, scaled, depth)
+                to = np.uint64(corner + targets[j] * height)
+                for i in range(np.uint64(length - j)):
+                    values[to + targets[np.uint64(j) + i]] += update[i]
             if met < length:
                 cursors[earlier], later = cursor + met, owners[rows[cursor + met]]
                 following[earlier], waiting[later] = waiting[later], earlier
@@ -223,64 +212,18 @@ def _factor(
 
 @kernel(fastmath={"reassoc", "contract"})
 def _forward_matrix(
-    firsts: Array,
-    starts: Array,
-    rows: Array,
-    offsets: Array,
-    values: Array,
-    pivots: Array,
-    columns: Array,
-    x: Array,
-    step: int,
-    update: Array,
-    scaled: Array,
-    products: Array,
+    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, n: int
 ) -> None:
-    """x = L⁻¹ columns, and one triangle of x' diag(pivots)⁻¹ x.
-
-    Both may be far larger than the cache. So a row is copied only when it is first needed, and is
-    squared as soon as it is known.
-    """
-    n, copied, squared = columns.shape[1], np.zeros(len(columns), np.bool_), 0
+    """x = L⁻¹ x, for a flattened matrix of n columns."""
+    factors = np.empty(WIDEST)
     for panel in range(len(firsts) - 1):
         first, width = firsts[panel], firsts[panel + 1] - firsts[panel]
         height, corner = starts[panel + 1] - starts[panel], offsets[panel]
-        for row in rows[starts[panel] : starts[panel + 1]]:
-            if not copied[row]:
-                copied[row], to = True, np.uint64(row * step)
-                for s in range(np.uint64(n)):
-                    x[to + s] = columns[row, s]
-                for s in range(np.uint64(n), np.uint64(step)):
-                    x[to + s] = 0
-        for k in range(1, width):
-            for j in range(k):
-                update[j] = values[corner + j * height + k]
-            _subtract_columns(x, (first + k) * step, n + -n % 8, x, first * step, step, update, k)
-        solved = (x, first * step, step)
-        for top in range(width, height, _CHUNK):
-            count, below = min(_CHUNK, height - top), (values, corner + top, height)
-            stride = multiply(solved, below, update, (n, count, width), False, False)
-            for i in range(count):
-                to, at = (np.uint64(rows[starts[panel] + top + i] * step), np.uint64(i * stride))
-                for s in range(np.uint64(n + -n % 8)):
-                    x[to + s] -= update[at + s]
-        known = firsts[panel + 1]
-        while known - squared >= _CHUNK or squared < known == len(columns):
-            count = min(_CHUNK, known - squared)
-            _add_squares(x[squared * step :], n, step, pivots[squared:][:count], scaled, products)
-            squared += count
-
-
-@kernel(error_model="numpy")
-def _add_squares(
-    x: Array, n: int, step: int, pivots: Array, scaled: Array, products: Array
-) -> None:
-    """Add the first rows' outer products with themselves, over their pivots, to one triangle."""
-    for k in range(len(pivots)):
-        reciprocal, at = 1 / pivots[k], np.uint64(k * step)
-        for s in range(np.uint64(n)):
-            scaled[at + s] = reciprocal * x[at + s]
-    multiply((x, 0, step), (scaled, 0, step), products, (n, n, len(pivots)), True, True)
+        for i in range(1, height):
+            for k in range(min(i, width)):
+                factors[k] = values[corner + k * height + i]
+            to = rows[starts[panel] + i] * n
+            _subtract_columns(x, to, n, x, first * n, n, factors, min(i, width))
 
 
 @kernel(fastmath={"reassoc", "contract"})
