@@ -146,24 +146,29 @@ def _analyse(
     ]
     *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead)
     found = {it.row["method"]: it for it in inversions}
-    tasks = [
-        partial(_answer, plan, fitter, found, method, is_member),
-        partial(_clusters, plan, subject, response, currents),
-        *(partial(_tested, plan, fitter, facts, it, found[it.label]) for it in plan.methods),
-    ]
-    located, clusters, *inversions = in_order(plan.run, call, tasks, "Testing" * is_lead)
-    found = dict(zip(found, inversions, strict=True))
-
-    peaks = peak_table([each.row for each in found.values()], tested=bool(facts.t2_threshold))
-    maps = {label: each.maps for label, each in found.items() if each.maps}
     band = response if isinstance(response, BandResponse) else None
-    average = power_table(band, config) if band else _average(trials)
-    results = EvokedResults(facts, average, peaks, head.grid.points_mm, maps, clusters)
-    folder.mkdir(parents=True, exist_ok=True)
-    write_results(results, response.sensors.matrix, folder)
-    if config.all_maps or not is_member:
+    is_whole = config.all_maps or not is_member
+
+    def test_and_write() -> pd.DataFrame:
+        tasks: list[partial[Any]] = [
+            partial(_clusters, plan, subject, response, currents),
+            *(partial(_tested, plan, fitter, facts, it, found[it.label]) for it in plan.methods),
+        ]
+        clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead)
+        peaks = peak_table([it.row for it in tested], tested=bool(facts.t2_threshold))
+        maps = {it.row["method"]: it.maps for it in tested if it.maps}
+        average = power_table(band, config) if band else _average(trials)
+        results = EvokedResults(facts, average, peaks, head.grid.points_mm, maps, clusters)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_results(results, response.sensors.matrix, folder)
+        if is_whole:
+            export_maps(results, head, config.head.file, folder, with_space=is_lead)
+        return peaks
+
+    tasks = [partial(_answer, plan, fitter, found, method, is_member), partial(test_and_write)]
+    located, peaks = in_order(plan.run, call, tasks)
+    if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
-        export_maps(results, head, config.head.file, folder, with_space=is_lead)
 
     name = subject.name if len(subject.conditions) == 1 else f"{subject.name}, {condition}"
     locations = located.locations

@@ -4,12 +4,12 @@ import pandas as pd
 
 from eegbench.core.records import MethodFacts
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.group_report import cluster_methods, size_text
-from eegbench.experiments.evoked.results import EvokedResults, Facts
+from eegbench.experiments.evoked.results import GROUP, EvokedResults, Facts
 from eegbench.experiments.heads import HeadSettings
 from eegbench.heads import atlas
+from eegbench.inverse.clusters import FORMING_P
 from eegbench.inverse.posterior.places import SAME_PLACE_MM
-from eegbench.report.words import in_prose
+from eegbench.report.words import count, in_prose
 
 _RULES = {
     "discrepancy": "the discrepancy principle, at the noise level of the average",
@@ -35,6 +35,15 @@ _CLUSTERS = (
 def moment_text(facts: Facts) -> str:
     start, stop = (_milliseconds(time) for time in facts.span_s)
     return f"at {start} ms" if start == stop else f"from {start} to {stop} ms"
+
+
+def size_text(results: EvokedResults) -> str:
+    facts, trials = results.facts, count(results.facts.n_averaged, "trial")
+    if facts.groups:
+        return "{} less {}, {} and {} people, {}".format(
+            *facts.groups, *facts.groups.values(), trials
+        )
+    return f"{facts.n_trials} people, {trials}" if facts.recording == GROUP else trials
 
 
 def power_text(config: EvokedConfig, facts: Facts) -> str:
@@ -64,7 +73,7 @@ def sentences(
         _temporal(results),
         "" if answer is None else _rehearsal(config, results, answer),
         _t2(config, results),
-        cluster_methods(config) if results.clusters else "",
+        _clusters(config) if results.clusters else "",
     ]
 
 
@@ -224,6 +233,26 @@ def _rehearsal(config: EvokedConfig, results: EvokedResults, answer: pd.DataFram
         ),
     }
     return " ".join(sentence for sentence, done in steps.items() if done)
+
+
+def _clusters(config: EvokedConfig) -> str:
+    tested, draws = "tested against zero", "sign flips"
+    if config.between:
+        tested = "compared between the groups"
+        draws = (
+            "permutations of the labels and, as the groups may vary differently, as many sign "
+            "flips about their common mean; the larger p-value was kept"
+        )
+    values = "powers in decibels" if config.band else "signed currents"
+    return (
+        f"A person's trials were pooled over runs. Each person's {values}, by eLORETA at a "
+        f"lambda of 1/9, were {tested} by a cluster permutation test (Maris and Oostenveld, 2007), "
+        f"with up to {config.permutations:,} {draws}. Clusters were neighbouring points whose F "
+        f"statistic, pooled over the orientations, had p < {FORMING_P:g}; they were ranked by its "
+        "sum."
+        + " Each permutation was tested at its own largest peak."
+        * (not (config.span_s or config.band))
+    )
 
 
 def _t2(config: EvokedConfig, results: EvokedResults) -> str:

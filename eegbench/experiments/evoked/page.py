@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from eegbench.experiments.evoked import figures
+from eegbench.experiments.evoked import methods_text as text
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.group_report import cluster_sentence, size_text
-from eegbench.experiments.evoked.methods_text import moment_text, power_text, references, sentences
 from eegbench.experiments.evoked.results import (
     GROUP,
     POSITION,
@@ -31,6 +30,8 @@ _MAPS_PER_FIGURE = 12
 _SHOWN_REGIONS = 4
 _SHOWN_CLUSTERS = 5
 _WIDEST_USEFUL_MM = 40.0
+# A cluster that covers more of the source points than this says little of a place.
+_WIDE = 0.25
 _HEADERS = {
     "place": "Position (mm)",
     "radius_mm": "90% radius (mm)",
@@ -87,14 +88,14 @@ def page(config: EvokedConfig, folder: Path) -> Page:
         [*_scalp_blocks(results, folder, config), *_region_blocks(results, answer, folder)],
     )
     sections += [response, each_method] if sections else [each_method, response]
-    done = sentences(config, results, ran, answer)
+    done = text.sentences(config, results, ran, answer)
     sections.append(
-        methods_section(done, ran, read_version(folder), references(config, results, answer))
+        methods_section(done, ran, read_version(folder), text.references(config, results, answer))
     )
     caveats = [] if answer is None else list(_caveats(results, answer, config))
     where = "the group" if results.facts.recording == GROUP else results.facts.recording
     what = "a rhythm" if config.band else "an evoked response"
-    headline = f"{cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
+    headline = f"{_cluster_sentence(results, config.alpha)} {_headline(results, answer, config)}"
     return Page(f"Sources of {what} in {where}", headline.strip(), table, sections, caveats)
 
 
@@ -102,9 +103,11 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
     facts = results.facts
     what = "difference" if config.contrast else "response to"
     largest = "" if config.span_s else "its largest peak; "
-    subject = f"The {what} {facts.event!r} {moment_text(facts)} ({largest}{size_text(results)})"
+    subject = (
+        f"The {what} {facts.event!r} {text.moment_text(facts)} ({largest}{text.size_text(results)})"
+    )
     if config.band:
-        subject = f"The {power_text(config, facts)} ({size_text(results)})"
+        subject = f"The {text.power_text(config, facts)} ({text.size_text(results)})"
     if facts.p_value is not None and facts.p_value >= config.alpha:
         return (
             f"{subject} cannot be told from noise (p = {facts.p_value:.2g}). No peak is reliable."
@@ -128,6 +131,27 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
     return (
         f"{subject} has {'; and '.join(sources)}. Positions are in {facts.frame} coordinates, and "
         "such a radius holds 9 times in 10."
+    )
+
+
+def _cluster_sentence(results: EvokedResults, alpha: float) -> str:
+    if not results.clusters:
+        return ""
+    table, whom = (
+        results.clusters.table,
+        "between the groups" if results.facts.groups else "over people",
+    )
+    if (significant := table[table["p"] < alpha]).empty:
+        return f"The test {whom} finds no significant cluster."
+    best, share = significant.iloc[0], significant["points"].sum() / len(results.points_mm)
+    region = f" ({in_words(best['region'])})" if isinstance(best["region"], str) else ""
+    extent = (
+        f"{'It covers' if len(significant) == 1 else 'They cover'} {share:.{int(share < 0.1)}%}"
+    )
+    return (
+        f"The test {whom} finds {count(len(significant), 'cluster')} (p = {best['p']:.2g}), "
+        f"strongest at {position_text(best[POSITION].to_numpy(float))} mm{region}. {extent} of the "
+        f"brain{', so the test shows an effect but not its place' * bool(share > _WIDE)}."
     )
 
 
