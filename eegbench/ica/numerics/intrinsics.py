@@ -151,21 +151,6 @@ def dots(
 
 
 @_intrinsic
-def copy_row(typing: Any, source: Any, row: Any, target: Any, place: Any) -> Any:
-    """target[place] = source[row], for C-ordered float32 arrays. Nothing is checked."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source, target = (
-            _Matrix(context, builder, signature.args[k], arguments[k]) for k in (0, 2)
-        )
-        zero = arguments[1].type(0)
-        start, end = source.entry(arguments[1], zero), target.entry(arguments[3], zero)
-        cgutils.raw_memcpy(builder, end, start, source.shape[1], 4)
-
-    return types.void(source, types.intp, target, types.intp), generate
-
-
-@_intrinsic
 def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         matrix = _Matrix(context, builder, signature.args[0], arguments[0])

@@ -128,5 +128,7 @@ def prefetch_rows(matrix: Array, rows: Array) -> None:
 
 @kernel()
 def gather_rows(matrix: Array, rows: Array, out: Array) -> None:
-    for place in range(len(rows)):
-        intrinsics.copy_row(matrix, rows[place], out, place)
+    for place, row in enumerate(rows):
+        source, target = matrix[row], out[place]
+        for column in range(len(source)):
+            target[column] = source[column]
