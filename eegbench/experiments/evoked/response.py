@@ -112,7 +112,8 @@ class Response:
         for signal, noise in zip(signals, self.noise_draws(len(signals), rng), strict=True):
             mean, samples = signal @ self.weights[self.weights != 0], signal + noise[:, None]
             if self.window and (baseline := self.window.baseline) is not None:
-                at = rng.integers(baseline.shape[1]) + np.arange(samples.shape[1])
+                # Residuals lie end to end, and a piece must not straddle two trials.
+                at = rng.integers(baseline.shape[1]) * len(samples.T) + np.arange(len(samples.T))
                 piece = baseline.take(at, axis=1, mode="wrap")
                 samples += piece - piece.mean(axis=1, keepdims=True)
             cases.append(PlantedCase((mean + noise)[:, None], samples))
