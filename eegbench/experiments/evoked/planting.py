@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from eegbench.core.records import Problem
 from eegbench.electrodes.caps import Cap
@@ -43,12 +44,14 @@ def plant(
         tuple(sorted(head.cap.names)), head.cap.positions_mm[order], head.cap.directions[order]
     )
     by_name, fields, positions = replace(head, cap=cap, lead_field=head.lead_field[order]), [], []
+    # Each is spread evenly over its distribution, so that the seed changes a radius less.
+    pitches = rng.permutation(pitch_deg * ndtri((np.arange(n_cases) + 0.5) / n_cases))
     skulls = rng.permutation(np.geomspace(*_SKULL_FACTORS, n_cases))
-    for own, course, skull in zip(points, courses, skulls, strict=True):
+    for own, course, skull, pitch in zip(points, courses, skulls, pitches, strict=True):
         sizes = _ERRORS | {"cap_turn_deg": turn_deg}
         errors = {name: size * rng.uniform(0.5, 1.5) for name, size in sizes.items()}
-        errors["cap_pitch_deg"] = pitch_deg * rng.standard_normal()
-        moved, wrong = wrong_lead_field(by_name, own, rng, skull_factor=skull, **errors)
+        errors |= {"skull_factor": skull, "cap_pitch_deg": pitch}
+        moved, wrong = wrong_lead_field(by_name, own, rng, **errors)
         normals = None if head.normals is None else head.normals[own]
         both = [
             gain_matrix(lead_field, normals, head.loose)

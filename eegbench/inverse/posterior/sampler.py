@@ -26,7 +26,7 @@ from eegbench.inverse.posterior.density import (
 )
 
 _TEMPERINGS = (1.0, 0.55, 0.25)
-_STEPS_PER_SWAP, _SWAPS_PER_DRAW = 6, 4
+_STEPS_PER_SWAP, _SWAPS_PER_DRAW, _LEAST_BURN_IN = 6, 4, 500
 
 
 @kernel(error_model="numpy")
@@ -44,7 +44,9 @@ def draw_dipoles(
     dipoles = np.ones((most, DIPOLE_SIZE))
     fits, priors, order = np.full(n_chains, -np.inf), np.zeros(n_chains), list(range(n_chains))
     has_axes = target.turning_limit < np.inf
-    for turn in range(-n_draws * _SWAPS_PER_DRAW // 3, n_draws * _SWAPS_PER_DRAW):
+    for turn in range(
+        min(-n_draws * _SWAPS_PER_DRAW // 3, -_LEAST_BURN_IN), n_draws * _SWAPS_PER_DRAW
+    ):
         for rank, chain in enumerate(order):
             for _ in range(_STEPS_PER_SWAP):
                 _copy(states[chain], state)
