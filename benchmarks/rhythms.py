@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import mne
@@ -233,10 +234,10 @@ def real_rows(folder: Path) -> Iterator[Row]:
         eegbench.invert(*files, person="S001", out=out, jobs=1, **settings)
         return pd.read_csv(Path(out, "locations.csv")).iloc[0]
 
-    for (fist, hand), band in ((it, band) for it in HANDS_MM.items() for band in (ALPHA, BETA)):
-        row = lead("03 07 11", contrast=[fist, "T0"], window=[0.5, 3.5], band=band)
-        miss, note = np.linalg.norm(row[POSITION].to_numpy(float) - hand), row["change_db"]
-        yield Row(f"{fist} against rest, {band} Hz", miss, unit="mm", at_most=22, note=f"{note} dB")
+    for head, (fist, hand), band in product(("sphere", "bem"), HANDS_MM.items(), (ALPHA, BETA)):
+        row = lead("03 07 11", contrast=[fist, "T0"], window=[0.5, 3.5], band=band, head=head)
+        miss, note = np.linalg.norm(row[POSITION].to_numpy(float) - hand), f"{row['change_db']} dB"
+        yield Row(f"{fist} against rest, {band} Hz, {head}", miss, unit="mm", at_most=22, note=note)
     eyes = {"closed": {"files": "*R02*"}, "open": {"files": "*R01*"}}
     row = lead("01 02", conditions=eyes, contrast=list(eyes), band=ALPHA)
     note = f"{row[POSITION].tolist()}, {row['region']}"

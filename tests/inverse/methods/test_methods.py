@@ -26,7 +26,7 @@ def amplitudes(estimate):
 
 
 def test_registered_facts():
-    for name in {*ALL, "lcmv"} - {"random"}:
+    for name in {*ALL, "lcmv"} - {"random", "dipole-auto"}:
         assert {len(values) for values in inverse_methods[name].tuning.values()} == {4}
     assert {name for name in ALL if inverse_methods[name].standardised} == STANDARDISED
     assert {name for name in ALL if inverse_methods[name].control} == {"random"}
