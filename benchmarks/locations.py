@@ -1,6 +1,6 @@
 """How often `invert`'s answer is right, on real responses and on dipoles planted in real EEG.
 
-    python -m benchmarks.locations [planted|background|blinks|currents] [CASES] [SEED]
+    python -m benchmarks.locations [planted|pairs|background|blinks|currents] [CASES] [SEED]
     python -m benchmarks.locations real [SEEDS]
 
 The background is the tutorial recording at 80 random times; `eegbench fetch` gets it. `real` takes
@@ -159,6 +159,19 @@ def planted(run: Run, n_cases: int = 100, seed: int = 0) -> None:
     print(pd.DataFrame(table).groupby("kind", sort=False).mean().to_string(float_format="%.2f"))
 
 
+def pairs(run: Run, n_cases: int = 200, seed: int = 0) -> None:
+    """How often one dipole is listed as a pair. Without a rehearsal, many cases are quick."""
+    tutorial, paired = Tutorial(run), []
+    for case in range(n_cases):
+        rng = np.random.default_rng([seed, case])
+        voltages = sources(tutorial.true_head, "one", rng)[1]
+        trials = tutorial.trials(tutorial.anywhere(rng), voltages)
+        if fitter := tutorial.fitter(trials, tutorial.subject.sensors):
+            (found,) = tutorial.inversions(fitter, ["dipole-auto"]).values()
+            paired.append(any(np.isfinite(place.pair) for place in found.places))
+    print(f"{sum(paired)} of {len(paired)} single dipoles are listed as a pair.")
+
+
 def background(run: Run, n_cases: int = 1000, seed: int = 0) -> None:
     tutorial, rng = Tutorial(run), np.random.default_rng(seed)
     nothing, radii = np.zeros(len(tutorial.subject.head.cap.names)), []
@@ -252,6 +265,6 @@ def real(run: Run, n_seeds: int = 1) -> None:
 if __name__ == "__main__":
     with Run(jobs=1) as runner:
         modes: dict[str, Any] = {
-            it.__name__: it for it in (planted, background, currents, blinks, real)
+            it.__name__: it for it in (planted, pairs, background, currents, blinks, real)
         }
         modes[sys.argv[1]](runner, *map(int, sys.argv[2:]))
