@@ -202,7 +202,7 @@ def baseline_level(source: Background, cases: int, seed: int) -> float:
     return 100 * rejected / cases
 
 
-def planted_rows(cases: int = 30, seed: int = 1) -> Iterator[Row]:
+def planted_rows(cases: int = 30, seed: int = 3) -> Iterator[Row]:
     with Run(jobs=1) as run, mne.use_log_level("error"):
         table = pd.concat(planted_cases(run, it, cases, seed, rivals=True) for it in backgrounds())
     found = table[table["found"]]
