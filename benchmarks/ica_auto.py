@@ -76,6 +76,14 @@ def real() -> Iterator[Row]:
             note += f"; level or ahead on {sum(table[OURS] >= rivals.max(axis=1))}"
             what = f"{column}, {len(table)} recordings, {title}"
             yield Row(what, means[OURS], unit="", at_least=rivals.mean().max(), note=note)
+    people = scores[~scores["recording"].str.match("S001R(?!03)")]
+    means = people.groupby("method")["brain_components"].mean()
+    yield Row(
+        "brain_components, a recording of each person",
+        means[OURS],
+        unit="",
+        at_least=means["infomax"],
+    )
 
 
 def mains() -> Iterator[Row]:
