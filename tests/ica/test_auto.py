@@ -6,6 +6,7 @@ import pytest
 from eegbench.core.records import Recording
 from eegbench.ica.measures.recovery import RECOVERED, recovery
 from eegbench.ica.methods import auto
+from eegbench.ica.numerics import denoising
 from eegbench.ica.numerics.innovations import ORDER, WINDOW, framed
 from eegbench.ica.numerics.whitening import random_rotation, sphering
 from eegbench.simulation.subjects import simulate_subject
@@ -86,7 +87,7 @@ def test_denoising_brings_the_maps_nearer_to_the_truth(kind, monkeypatch):
         return np.mean(1 - recovery(subject.maps, maps))
 
     denoised = error()
-    monkeypatch.setattr(auto, "_DENOISED_SHARE", 0)
+    monkeypatch.setattr(denoising, "_SHARE", 0)
     assert denoised < 0.9 * error()
 
 

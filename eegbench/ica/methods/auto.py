@@ -12,8 +12,9 @@ from pydantic import PositiveFloat, PositiveInt
 from eegbench.core.records import Array, Recording, Unmixing
 from eegbench.core.registry import decomposition
 from eegbench.ica.methods.picard import PICARD_CITATION
+from eegbench.ica.numerics.denoising import with_denoised_maps
 from eegbench.ica.numerics.descent import PairHessian, descend
-from eegbench.ica.numerics.innovations import ORDER, denoise, framed, innovation_scores, lagged_sums
+from eegbench.ica.numerics.innovations import ORDER, framed, innovation_scores, lagged_sums
 from eegbench.ica.numerics.lagged import longest_segment
 from eegbench.ica.numerics.products import add_products, product_into, spacious
 from eegbench.ica.numerics.whitening import sphering
@@ -26,8 +27,6 @@ _FEWEST_SAMPLES_PER_CHANNEL = 20
 _FLOOR = 10
 # A slight Gaussian energy, without which an output that is mostly zero grows without bound.
 _RIDGE = 0.01
-# How far each map moves to that of its denoised source. Further costs more of the time courses.
-_DENOISED_SHARE = 0.5
 _STEPS_PER_FILTER = 10
 _MEMORY = 7
 _LEAST_CURVATURE = 0.15
@@ -67,26 +66,7 @@ def ica_auto(
         path = [start, *islice(descend(start, _MEMORY), steps)]
         rows, done = path[-1].rows, done + len(path) - 1
         converged = start.loss - path[-1].loss < tolerance * n * steps
-    return Unmixing(_with_denoised_maps(blocks, count, rows) @ sphere, converged, done)
-
-
-def _with_denoised_maps(blocks: Array, count: int, rows: Array) -> Array:
-    """Move each map toward the data's covariance with its source's peaks and bursts.
-
-    The likelihood has no term for noise, which biases the maps of weak sources. Noise has the
-    least say at the frequencies and times at which a source is strongest.
-    """
-    identity, covariances = np.eye(ORDER + 1), _autocovariances(blocks, count, rows)
-    sizes = np.sqrt(covariances[:, :1, :1])
-    rows, correlations = rows / sizes[:, 0], covariances / sizes**2
-    wiener = np.linalg.solve(correlations + _FLOOR * identity, correlations)[:, ORDER // 2]
-    wiener /= np.sqrt(np.vecdot(wiener, np.matvec(correlations, wiener)))[:, None]
-    y, single, maps = spacious(*blocks[0].shape), rows.astype(np.float32), np.zeros(rows.shape)
-    for z in blocks:
-        denoise(product_into(single, z, y), wiener.astype(np.float32))
-        add_products(z, y, maps)
-    maps /= np.vecdot(rows, maps.T)
-    return np.linalg.inv(_DENOISED_SHARE * maps + (1 - _DENOISED_SHARE) * np.linalg.inv(rows))
+    return Unmixing(with_denoised_maps(rows @ sphere, recording, _FLOOR), converged, done)
 
 
 def _autocovariances(blocks: Array, count: int, rows: Array) -> Array:

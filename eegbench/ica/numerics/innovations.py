@@ -15,7 +15,7 @@ from eegbench.engine.kernels import kernel
 from eegbench.ica.numerics.nonlinearities import FAST_MATH
 from eegbench.ica.numerics.products import aligned, spacious
 
-ORDER = 24
+ORDER = 48
 WINDOW = 32
 DEGREES_OF_FREEDOM = 4
 _WINDOWS = 2
@@ -49,26 +49,6 @@ def lagged_sums(y: Array) -> Array:
     """Each row's sums of y(t) y(t - lag) over a block, as (n_rows, ORDER + 1)."""
     earlier = np.lib.stride_tricks.sliding_window_view(y, _SCORED, axis=1)[:, ::-_LANES]
     return np.vecdot(earlier, y[:, None, _HISTORY:])
-
-
-@kernel(fastmath=FAST_MATH, error_model="numpy")
-def denoise(y: Array, filters: Array) -> None:
-    """Overwrite a block of outputs by their filtered values, shrunk wherever those are quiet.
-
-    A value keeps the share v / (v + nu), with v as in `innovation_scores`.
-
-    filters: (n_rows, ORDER + 1) in float32, symmetric about lag 0, to outputs of unit variance.
-    """
-    g, squares, totals = aligned(3, _SCORED)
-    for i in range(len(y)):
-        _correlate(y[i], filters[i], g)
-        for t in range(_SCORED):
-            squares[t] = g[t] * g[t]
-        _window_sums(squares, totals)
-        y[i] = 0
-        for t in range(_SCORED):
-            v = (squares[t] + totals[t] / np.float32(WINDOW)) / np.float32(2)
-            y[i, _HISTORY // 2 + t] = g[t] * v / (v + np.float32(DEGREES_OF_FREEDOM))
 
 
 @kernel(fastmath=FAST_MATH, error_model="numpy")
