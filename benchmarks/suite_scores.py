@@ -44,7 +44,8 @@ def floor(problem: Problem, rng: np.random.Generator) -> Estimate:
     """
     if problem.n_orient == 1 or (signal := signal_of(problem)) is None:
         raise Skipped("It is for one source in a volume.")
-    columns, errors = columns_and_errors(signal, problem.gain @ problem.gain.T)
+    brain = problem.gain @ problem.gain.T
+    columns, errors = columns_and_errors(signal, brain, np.eye(len(brain)))
     whitener = np.linalg.inv(np.linalg.cholesky(errors[0]))
     pattern, squares = whitener @ columns[:, 0], cdist(*[problem.positions_mm] * 2, "sqeuclidean")
     shapes = np.exp(-squares / (2 * _SIGMAS_MM[:, None, None] ** 2))

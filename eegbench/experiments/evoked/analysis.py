@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -139,17 +139,13 @@ def _analyse(
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
 
-    # Two rounds, each of all the steps that need not wait for one another.
-    tasks: list[partial[Any]] = [
-        *(partial(invert, fitter, it) for it in plan.methods),
-        partial(plan.filter_for, subject),
-    ]
-    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead)
+    inversions = in_order(plan.run, partial(invert, fitter), plan.methods, "Inverting" * is_lead)
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
     is_whole = config.all_maps or not is_member
 
-    def test_and_write() -> pd.DataFrame:
+    def test_and_write() -> tuple[pd.DataFrame, Filter, pd.DataFrame]:
+        currents = plan.filter_for(subject)
         tasks: list[partial[Any]] = [
             partial(_clusters, plan, subject, response, currents),
             *(partial(_tested, plan, fitter, facts, it, found[it.label]) for it in plan.methods),
@@ -163,10 +159,15 @@ def _analyse(
         write_results(results, response.sensors.matrix, folder)
         if is_whole:
             export_maps(results, head, config.head.file, folder, with_space=is_lead)
-        return peaks
+        if band:
+            return peaks, currents, pd.DataFrame(columns=["value"])
+        return peaks, currents, region_courses(trials, currents, float(np.mean(facts.span_s)))
 
-    tasks = [partial(_answer, plan, fitter, found, method, is_member), partial(test_and_write)]
-    located, peaks = in_order(plan.run, call, tasks)
+    tasks: list[Callable[[], Any]] = [
+        partial(_answer, plan, fitter, found, method, is_member),
+        test_and_write,
+    ]
+    located, (peaks, currents, regions) = in_order(plan.run, call, tasks)
     if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
 
@@ -180,13 +181,7 @@ def _analyse(
         places = locations.reindex(columns=POSITION).to_numpy(float)
         locations = locations.assign(change_db=[*map(band.change_db, places)])
     summary = vars(facts) | {"folder": folder.relative_to(plan.folder).as_posix()}
-    tables = {
-        "locations": locations,
-        "regions": pd.DataFrame(columns=["value"])
-        if band
-        else region_courses(trials, currents, float(np.mean(facts.span_s))),
-        "responses": pd.DataFrame([summary]),
-    }
+    tables = {"locations": locations, "regions": regions, "responses": pd.DataFrame([summary])}
     notes = [*_limits(config, facts, name, subject.is_group), *_peak_notes(peaks, prefix and name)]
     notes += band.notes(name) if band else response_notes(response, name, whiten=config.whiten)
     if not is_member:  # The table of responses says this of each member.

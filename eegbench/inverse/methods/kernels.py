@@ -134,6 +134,7 @@ def _reweighted(kernel: Kernel, lam: float) -> Kernel:
 
 
 def _kernel(gain: Array, weighted: Array) -> Kernel:
+    """It scales `weighted` in place."""
     variances, modes = np.linalg.eigh(flat(gain).T @ flat(weighted))
-    scale = variances.mean()
-    return Kernel(gain, weighted / scale, np.maximum(variances / scale, 0), modes)
+    weighted /= (scale := variances.mean())
+    return Kernel(gain, weighted, np.maximum(variances / scale, 0), modes)

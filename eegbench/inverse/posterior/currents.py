@@ -26,7 +26,8 @@ def median_currents(posterior: Posterior, filters: Array, sizes: Array, rng: Gen
     """(point * orientation, column), from `filters` and their currents' `sizes` (draw, dipole)."""
     problem = posterior.problem
     present, totals = sizes > 0, sizes.sum(axis=1, keepdims=True)
-    cuts = np.arange(len(sizes))[:, None] + (np.arange(_PARTS) + rng.random(totals.shape)) / _PARTS
+    parts = min(_PARTS, 2 * len(sizes))  # A few draws fix no more than a coarse map.
+    cuts = np.arange(len(sizes))[:, None] + (np.arange(parts) + rng.random(totals.shape)) / parts
     owners = np.searchsorted((sizes / totals)[present].cumsum(), cuts)
     widths = posterior.dipoles[present][owners, WIDTH].astype(int)
     points = _spread(posterior, posterior.points[present][owners], widths, rng)
@@ -56,7 +57,7 @@ def _spread(posterior: Posterior, points: Array, widths: Array, rng: Generator) 
 def _median_parts(parts_mm: Array, rng: Generator) -> Array:
     """From (draw, part, 3): match each draw's parts to the median's, and move those, in turn."""
     # It starts from a draw that is like the others.
-    few = parts_mm[:, :: _PARTS // 8]
+    few = parts_mm[:, :: parts_mm.shape[1] // 8]
     apart = cdist(*[few.reshape(-1, 3)] * 2).reshape(*few.shape[:2], *few.shape[:2]).min(axis=3)
     median = parts_mm[(apart.sum(axis=(1, 2)) + apart.sum(axis=(0, 1))).round(6).argmin()]
     median = median + rng.standard_normal(median.shape)

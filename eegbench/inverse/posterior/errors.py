@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.fft import dct
-from scipy.linalg import orth
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
@@ -30,26 +29,26 @@ _SMOOTH_MM, _SMOOTHING = 50.0, 0.01
 _DEGREES, _ECCENTRICITY = np.arange(1, 17), 0.75
 
 
-def columns_and_errors(signal: Signal, brain: Array) -> tuple[Array, Array]:
-    """The components (sensor, k) and their errors' covariances (k, sensor, sensor).
+def columns_and_errors(signal: Signal, brain: Array, basis: Array) -> tuple[Array, Array]:
+    """The components (sensor, k) and their errors' covariances (k, direction, direction).
 
-    brain: (sensor, sensor), the gain times its transpose.
+    brain: (sensor, sensor), the gain times its transpose. basis: (direction, sensor), orthonormal.
     """
-    problem, identity = signal.problem, np.eye(len(brain))
-    noise = signal.noise_fraction() * signal.power * identity
-    if problem.noise_share is not None and problem.noise_share.any():
-        noise = noise @ problem.noise_share
+    problem, share = signal.problem, signal.problem.noise_share
+    noise = share if share is not None and share.any() else np.eye(len(brain))
+    noise = signal.noise_fraction() * signal.power * noise
     maps, noises = signal.maps, noise[None]
     if signal.n_samples > 1:
         maps, noises = _components(problem, noise, brain)
+    noises, identity = basis @ noises @ basis.T, np.eye(len(basis))
     if (projection := problem.projection) is None or problem.electrodes_mm is None:
         return maps, noises + np.multiply.outer(_WHITE_ERROR**2 * np.mean(maps**2, 0), identity)
-    voltages = projection.T @ np.linalg.solve(projection @ projection.T, maps)
-    return maps, noises + projection @ _head_error(voltages.T, problem.electrodes_mm) @ projection.T
+    voltages, seen = _inverse(projection) @ maps, basis @ projection
+    return maps, noises + seen @ _head_error(voltages.T, problem.electrodes_mm) @ seen.T
 
 
-def skull_effects(filters: Array, electrodes_mm: Array, factors: Array) -> Array:
-    """By how much skulls of these conductivities scale what each of `filters` (n, channel) sees.
+def skull_effects(axes: Array, filters: Array, electrodes_mm: Array, factors: Array) -> Array:
+    """By how much other skulls scale what each row of `axes @ filters` (n, channel) sees.
 
     A skull smooths a map, so in spheres it only weighs each degree of its harmonics. Returns
     (skull, n), for conductivities that are `factors` times the usual one.
@@ -57,7 +56,7 @@ def skull_effects(filters: Array, electrodes_mm: Array, factors: Array) -> Array
     brain, skull, scalp = CONDUCTIVITIES
     spheres = [Spheres(RADII_MM, (brain, skull * factor, scalp)) for factor in (1, *factors)]
     sizes = np.array([series_coefficients(it, len(_DEGREES)) for it in spheres])
-    spectra = np.sum(filters @ _harmonics(electrodes_mm) * filters, axis=2)
+    spectra = np.sum(axes @ _harmonics(filters, electrodes_mm) * axes, axis=2)
     powers = (sizes * _ECCENTRICITY**_DEGREES) ** 2 * _DEGREES @ spectra
     return np.sqrt(powers[1:] / powers[0])
 
@@ -88,8 +87,8 @@ def _background(problem: Problem, quiet: Array, brain: Array) -> Array:
     if problem.projection is None:
         return background_pattern(quiet, brain)
     # Noise that is white at the electrodes is white in these coordinates.
-    into = orth(problem.projection.T).T @ np.linalg.pinv(problem.projection)
-    back = np.linalg.inv(into)
+    back = np.linalg.cholesky(problem.projection @ problem.projection.T)
+    into = np.linalg.inv(back)
     return back @ background_pattern(into @ quiet, into @ brain @ into.T) @ back.T
 
 
@@ -114,6 +113,11 @@ def _head_error(maps: Array, electrodes_mm: Array) -> Array:
 
 
 @memoised
+def _inverse(projection: Array) -> Array:
+    return np.linalg.solve(projection @ projection.T, projection).T
+
+
+@memoised
 def _scalp_gradient(electrodes_mm: Array) -> tuple[Array, Array]:
     """From a map to its slopes (3, channel, channel), and how near each two electrodes are."""
     offsets = (electrodes_mm.T[:, :, None] - electrodes_mm.T[:, None]) / _SMOOTH_MM
@@ -122,7 +126,7 @@ def _scalp_gradient(electrodes_mm: Array) -> tuple[Array, Array]:
 
 
 @memoised
-def _harmonics(electrodes_mm: Array) -> Array:
-    """(degree, channel, channel): Legendre's polynomials of the angles between electrodes."""
+def _harmonics(filters: Array, electrodes_mm: Array) -> Array:
+    """(degree, filter, filter): Legendre's polynomials of the angles between electrodes."""
     directions = unit_vectors(electrodes_mm - fit_sphere(electrodes_mm)[0])
-    return np.ascontiguousarray(legvander(directions @ directions.T, _DEGREES[-1]).T[1:])
+    return filters @ legvander(directions @ directions.T, _DEGREES[-1]).T[1:] @ filters.T

@@ -118,8 +118,7 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     brain, basis, patches, powers = _patches(
         problem.gain, problem.positions_mm, problem.neighbours, problem.n_orient
     )
-    columns, errors = columns_and_errors(signal, brain)
-    errors = basis @ errors @ basis.T
+    columns, errors = columns_and_errors(signal, brain, basis)
     usual = np.tensordot(1 / np.trace(errors, axis1=1, axis2=2), errors, 1)
     diffuse, axes = eigh(basis @ brain @ basis.T, usual)
     to_directions, variances = axes.T @ basis, np.sum(errors @ axes * axes, axis=1)
@@ -136,7 +135,7 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
         data,
         loudness / loudness.sum(),
         fields.reshape(len(units), -1, problem.n_orient, len(basis)),
-        _skulls(problem, to_directions, profile),
+        _skulls(problem, axes.T, basis, profile),
         weights,
         np.log(weights).sum(axis=(1, 2)),
         _limits(),
@@ -171,12 +170,12 @@ def _patches(
     return brain, basis, patches, np.sum(patches.fields.reshape(len(orders), -1) ** 2, axis=1)
 
 
-def _skulls(problem: Problem, to_directions: Array, profile: Array) -> Array:
+def _skulls(problem: Problem, axes: Array, basis: Array, profile: Array) -> Array:
     """(skull, direction), factors that keep the whole power. Without electrodes, all are 1."""
     if problem.projection is None or problem.electrodes_mm is None:
         return np.ones((len(_SKULL_STEPS), len(profile)))
     factors = np.exp(_SKULL_SPREAD * _SKULL_STEPS)
-    effects = skull_effects(to_directions @ problem.projection, problem.electrodes_mm, factors)
+    effects = skull_effects(axes, basis @ problem.projection, problem.electrodes_mm, factors)
     return effects / np.sqrt(np.mean(effects**2 * profile, axis=1, keepdims=True))
 
 

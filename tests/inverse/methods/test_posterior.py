@@ -140,7 +140,7 @@ def test_the_effect_of_a_skull_is_that_in_spheres(factor):
     usual, other = (sphere_lead_field(it, electrodes, 82 * points).reshape(64, -1) for it in shells)
     filters = np.linalg.svd(usual, full_matrices=False)[0].T[:40]
     true = np.linalg.norm(filters @ other, axis=1) / np.linalg.norm(filters @ usual, axis=1)
-    ours = skull_effects(filters, 100 * electrodes, np.array([factor]))[0]
+    ours = skull_effects(np.eye(40), filters, 100 * electrodes, np.array([factor]))[0]
     assert np.ptp(np.log(true)) > 0.2
     np.testing.assert_allclose(ours, true, rtol=0.03)
 
@@ -156,7 +156,7 @@ def test_a_fast_source_is_kept_under_slow_noise_that_is_stronger():
         PROBLEM, data=wave + during, times_s=times_s, baseline=baseline, noise_variance=noise.var()
     )
     signal = signal_of(problem)
-    columns = columns_and_errors(signal, PROBLEM.gain @ PROBLEM.gain.T)[0]
+    columns = columns_and_errors(signal, PROBLEM.gain @ PROBLEM.gain.T, np.eye(len(FIELDS)))[0]
     assert abs(unit_vectors(signal.maps[:, 0]) @ pattern) < 0.5
     assert np.abs(unit_vectors(columns.T) @ pattern).max() > 0.8
 
