@@ -18,7 +18,6 @@ from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, wit
 from eegbench.experiments.evoked.planting import plant
 from eegbench.experiments.evoked.response import PlantedCase
 from eegbench.experiments.evoked.results import POSITION
-from eegbench.experiments.evoked.rhythm import BandResponse
 from eegbench.inverse.posterior.places import COVERAGE, SAME_PLACE_MM, place_among
 
 _CASES_PER_STEP = 10
@@ -53,8 +52,6 @@ def answer(
         return Answer()
     lead = max(eligible, key=lambda entry: bool(real[entry.label].places))
     places, peaks_mm = real[lead.label].places, real[lead.label].peaks_mm[:MOST_PEAKS]
-    if isinstance(fitter.response, BandResponse) and (maps := real[lead.label].maps):
-        places = _stronger_side_first(places, fitter.head.grid.points_mm, maps.strength)
     if not n_cases:
         return Answer(locations=_rows(places or [Place(it, np.nan) for it in peaks_mm], lead))
 
@@ -99,18 +96,6 @@ def mean_error_mm(peaks_mm: Array, truth_mm: Array) -> float:
     """From peaks to sources and from sources to peaks, so that ghosts and omissions both cost."""
     ghosts, omissions = _misses(peaks_mm, truth_mm), _misses(truth_mm, peaks_mm)
     return float(np.mean(np.nanmean(ghosts, axis=1) + np.nanmean(omissions, axis=1)) / 2)
-
-
-def _stronger_side_first(places: Sequence[Place], points_mm: Array, strength: Array) -> list[Place]:
-    """A rhythm often changes on both sides, and the question is on which it changes more."""
-
-    def order(at: int) -> tuple[int, float]:
-        place = places[at]
-        near = np.linalg.norm(points_mm - place.position_mm, axis=1) <= SAME_PLACE_MM
-        first = [it.pair for it in places].index(place.pair) if pd.notna(place.pair) else at
-        return first, -np.sum(strength[near] ** 2)
-
-    return [places[at] for at in sorted(range(len(places)), key=order)]
 
 
 def _rows(places: Sequence[Place], entry: Chosen) -> pd.DataFrame:

@@ -27,7 +27,7 @@ _SUMMARY_DRAWS, _LEAST_THINNING = 100, 20
 
 
 def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimate:
-    """A source at the centre of each mode, the clearest first, and a pair's left side first."""
+    """A source at the centre of each mode, the clearest first, and a pair's sides together."""
     centres, members = _modes(positions := posterior.positions_mm)
     every = max(len(posterior.dipoles) // _SUMMARY_DRAWS, _LEAST_THINNING)
     some = posterior.among(slice(None, None, every))
@@ -46,7 +46,7 @@ def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimat
     pairs = sorted(set(leads[paired.any(axis=1)]), reverse=True)
     for mode in np.flatnonzero(paired.any(axis=1)):
         places[mode] = places[mode]._replace(pair=pairs.index(leads[mode]) + 1)
-    return Estimate(sources, places=tuple(places[i] for i in np.lexsort((centres[:, 0], -leads))))
+    return Estimate(sources, places=tuple(places[i] for i in np.lexsort((-clarity, -leads))))
 
 
 def with_enough_draws(posterior: Posterior, rng: Generator) -> Posterior:
