@@ -45,13 +45,11 @@ from eegbench.experiments.provenance import Failure
 from eegbench.heads.atlas import supported_name
 from eegbench.heads.head import Head
 from eegbench.inverse.hotelling import bonferroni_threshold
+from eegbench.inverse.posterior.places import WIDEST_USEFUL_MM
 from eegbench.inverse.selection import check_parameters
 from eegbench.recordings.records import Trials
 
 _FEWEST_ELECTRODES = 16
-# To keep a group's run short, its members keep their method's own radii or, if it has none, meet
-# this part of the planted cases.
-_MEMBERS_PART = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -225,9 +223,11 @@ def _answer(
     if tuple(found) == DEFAULT_METHODS:  # Nobody asked for a comparison.
         rivals = rivals[:1]
     n_cases = plan.config.rehearsal
-    if is_member and n_cases:
-        has_radii = any(found[entry.label].places for entry in rivals)
-        n_cases = 0 if has_radii else max(round(_MEMBERS_PART * n_cases), FEWEST_PLANTED)
+    radii = [place.radius_mm for entry in rivals for place in found[entry.label].places]
+    # A rehearsal only widens, so it cannot locate what the method itself does not.
+    is_vague = len(rivals) == 1 and min(radii, default=0) > WIDEST_USEFUL_MM
+    if n_cases and (is_member or is_vague):
+        n_cases = 0 if is_member and radii else max(n_cases // 3, FEWEST_PLANTED)
     return answer(fitter, rivals, found, n_cases)
 
 

@@ -8,7 +8,7 @@ from eegbench.experiments.evoked.results import GROUP, EvokedResults, Facts
 from eegbench.experiments.heads import HeadSettings
 from eegbench.heads import atlas
 from eegbench.inverse.clusters import FORMING_P
-from eegbench.inverse.posterior.places import SAME_PLACE_MM
+from eegbench.inverse.posterior.places import SAME_PLACE_MM, WIDEST_USEFUL_MM
 from eegbench.report.words import count, in_prose
 
 _RULES = {
@@ -225,9 +225,10 @@ def _rehearsal(config: EvokedConfig, results: EvokedResults, answer: pd.DataFram
         "Their 90% radii, and their stability (the probability of a source within "
         f"{SAME_PLACE_MM:g} mm), come from a posterior over the number, places and extent of "
         "sources, unless the method gave its own.": answer["radius_mm"].notna().any(),
-        f"From that posterior {config.rehearsal} cases were drawn, and added to the recording's "
-        "own noise through heads with wrong skull conductivities, electrode positions and channel "
-        "gains. A radius was widened if it held under 90% of the errors on them.": config.rehearsal,
+        f"From that posterior {config.rehearsal} cases were drawn (a third, if no radius was under "
+        f"{WIDEST_USEFUL_MM:g} mm), and added to the recording's own noise through heads with "
+        "wrong skull conductivities, electrode positions and channel gains. A radius was widened "
+        "if it held under 90% of the errors on them.": config.rehearsal,
         "Regions are those of the Desikan-Killiany atlas (Desikan et al., 2006).": (
             results.facts.on_template
         ),

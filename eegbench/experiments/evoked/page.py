@@ -21,7 +21,7 @@ from eegbench.experiments.evoked.results import (
 )
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.heads.atlas import in_words
-from eegbench.inverse.posterior.places import SAME_PLACE_MM
+from eegbench.inverse.posterior.places import SAME_PLACE_MM, WIDEST_USEFUL_MM
 from eegbench.report.methods import methods_section
 from eegbench.report.page import Block, Page, Picture, Section, Table, Text
 from eegbench.report.words import count
@@ -29,7 +29,6 @@ from eegbench.report.words import count
 _MAPS_PER_FIGURE = 12
 _SHOWN_REGIONS = 4
 _SHOWN_CLUSTERS = 5
-_WIDEST_USEFUL_MM = 40.0
 # A cluster that covers more of the source points than this says little of a place.
 _WIDE = 0.25
 _HEADERS = {
@@ -119,7 +118,7 @@ def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: Evoke
     if (located := _located(answer)).empty:
         return (
             f"{subject} is an effect that cannot be located: no source is known to within "
-            f"{_WIDEST_USEFUL_MM:g} mm. The maps show where it may come from."
+            f"{WIDEST_USEFUL_MM:g} mm. The maps show where it may come from."
         )
     sources = []
     for _, sides in located.groupby(_source_numbers(located), sort=False):
@@ -169,7 +168,7 @@ def _caveats(results: EvokedResults, answer: pd.DataFrame, config: EvokedConfig)
 def _located(answer: pd.DataFrame) -> pd.DataFrame:
     """The rows whose radius says more than a side of the head, with both sides of a pair."""
     narrowest = answer["radius_mm"].groupby(_source_numbers(answer)).transform("min")
-    return answer[narrowest <= _WIDEST_USEFUL_MM]
+    return answer[narrowest <= WIDEST_USEFUL_MM]
 
 
 def _source_numbers(rows: pd.DataFrame) -> pd.Series:

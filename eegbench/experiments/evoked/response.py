@@ -1,7 +1,8 @@
 """From trials to the numbers that are inverted: one scalp map per trial, and its noise."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,11 +50,10 @@ class Moment:
 class Window:
     """The average's samples, for a temporal method.
 
-    voltages: (channel, time). baseline: (channel, sample) of noise at the average's level, if any.
+    baseline: (channel, sample) of noise at the average's level, if any.
     """
 
     problem: Problem
-    voltages: Array
     baseline: Array | None
 
 
@@ -73,7 +73,7 @@ class Response:
     noise: None if the data give no measure of it.
     scatter: (channel, k). The sum of its columns under random signs is like the average's noise.
     numbers: (k,), by which a column gets its signs. So draws hardly change if a trial is dropped.
-    window: None for a single sample.
+    window: makes it when first asked, which most methods never do. None for a single sample.
     dof: the degrees of freedom of the maps' scatter; Welch's for a difference.
     """
 
@@ -84,7 +84,7 @@ class Response:
     noise: Noise | None
     scatter: Array
     numbers: Array
-    window: Window | None
+    window: Callable[[], Window] | None
     trials: Trials
     dof: float
 
@@ -111,7 +111,7 @@ class Response:
         cases = []
         for signal, noise in zip(signals, self.noise_draws(len(signals), rng), strict=True):
             mean, samples = signal @ self.weights[self.weights != 0], signal + noise[:, None]
-            if self.window and (baseline := self.window.baseline) is not None:
+            if self.window and (baseline := self.window().baseline) is not None:
                 # Residuals lie end to end, and a piece must not straddle two trials.
                 at = rng.integers(baseline.shape[1]) * len(samples.T) + np.arange(len(samples.T))
                 piece = baseline.take(at, axis=1, mode="wrap")
@@ -121,7 +121,7 @@ class Response:
 
     def problem(self, *, temporal: bool = False) -> Problem:
         if temporal and self.window:
-            return self.window.problem
+            return self.window().problem
         return self.sensors.problem(self.average, self.variance)
 
     def trials_problem(self) -> Problem:
@@ -201,7 +201,7 @@ def response_of(
         quiet = baselines.mean(axis=0) if has_baseline else None
         if varies:
             quiet = sensors.matrix @ _residuals(trials.data[..., weights != 0])
-        window = _window(trials, sensors, weights != 0, quiet, noise, model_error)
+        window = cache(partial(_window, trials, sensors, weights != 0, quiet, noise, model_error))
     return Response(white, variance, maps, weights, noise, scatter, numbers, window, trials, dof)
 
 
@@ -261,9 +261,7 @@ def _window(
     if noise:
         level = max(level or 0.0, noise.variance)
     allowing, variance = sensors.allowing_for(voltages, level, model_error, pattern)
-    return Window(
-        allowing.problem(voltages, variance, trials.times_s[samples], baseline), voltages, baseline
-    )
+    return Window(allowing.problem(voltages, variance, trials.times_s[samples], baseline), baseline)
 
 
 def _residuals(data: Array) -> Array:

@@ -43,7 +43,7 @@ class BandResponse(Response):
 
     def problem(self, *, temporal: bool = False) -> Problem:
         assert self.window
-        return self.window.problem
+        return self.window().problem
 
     def noisy(self, signals: Array, rng: np.random.Generator) -> list[PlantedCase]:
         count = self.change.columns.shape[1]
@@ -108,7 +108,7 @@ def band_response(trials: Trials, subject: EvokedData, config: EvokedConfig) -> 
     weights = 1.0 * (
         np.abs(trials.times_s - (start + stop) / 2) <= (stop - start + 1 / trials.sfreq) / 2
     )
-    window = Window(problem, patterns, None)
+    window = partial(Window, problem, None)
     shared = (sensors, problem.noise_variance, lead, weights, noise, scatter, numbers, window)
     return BandResponse(*shared, trials, 0, change, means)
 

@@ -12,6 +12,7 @@ from eegbench.inverse.posterior.errors import MOST_COMPONENTS
 from eegbench.inverse.posterior.model import Posterior
 
 SAME_PLACE_MM = 20.0
+WIDEST_USEFUL_MM = 40.0
 COVERAGE = 0.9
 
 # A wrong skull, or a cap that is turned, moves all sources without spoiling the fit. So the

@@ -117,7 +117,9 @@ def test_a_pulse_that_starts_within_an_averages_baseline_is_not_taken_for_noise(
 def test_a_windows_noise_holds_the_drift_that_its_baseline_lacks():
     rng, errors, expected = np.random.default_rng(2), [], []
     for _ in range(40):
-        window = response_of(noise_trials(rng, 20, 0.99), (0.2, 0.4), whiten=False).window.problem
+        window = response_of(noise_trials(rng, 20, 0.99), (0.2, 0.4), whiten=False).problem(
+            temporal=True
+        )
         errors.append(np.mean(window.data**2))
         expected.append(np.mean(window.baseline**2))
     assert np.mean(errors) == pytest.approx(np.mean(expected), rel=0.15)
