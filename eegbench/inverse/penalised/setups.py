@@ -1,15 +1,15 @@
 """From a list of terms to the formulation and the solver that suit it."""
 
-from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from eegbench.core.errors import Skipped
+from eegbench.core.memo import memoised
 from eegbench.core.records import Array
 from eegbench.inverse.penalised import formulations, operators
 from eegbench.inverse.penalised.penalties import CONVEX
@@ -157,9 +157,6 @@ class Setup:
         return sparse.eye_array(n_points, format="csr")
 
 
-_recent: deque[Setup] = deque(maxlen=4)
-
-
 def setup_for(
     gain: Array,
     neighbours: Array,
@@ -167,21 +164,12 @@ def setup_for(
     terms: tuple[Term, ...],
     hidden_gain: Array | None = None,
 ) -> Setup:
-    """The setup for these terms, shared by all cases with this gain.
+    """The setup for these terms, shared by all cases with this gain."""
+    whole = gain if hidden_gain is None else np.vstack([gain, hidden_gain])
+    return _setups(whole, len(gain), np.asarray(neighbours), n_orient)(terms)
 
-    A setup holds its own copy of the gain. Hashing it would take as long as a lasso's path.
-    """
-    pairs = np.array(neighbours, dtype=np.int64).reshape(-1, 2)
-    whole, own = gain if hidden_gain is None else np.vstack([gain, hidden_gain]), None
-    for setup in tuple(_recent):
-        alike = (setup.n_orient, len(setup.gain)) == (n_orient, len(gain))
-        alike = alike and np.array_equal(setup.neighbours, pairs)
-        if setup.whole is own or (own is None and alike and np.array_equal(setup.whole, whole)):
-            own, shared = setup.whole, setup.shared
-            if setup.terms == terms:
-                return setup
-    if own is None:
-        own, shared = np.array(whole, dtype=float, order="C"), {}
-    setup = Setup(own[: len(gain)], pairs, n_orient, terms, shared, own)
-    _recent.append(setup)
-    return setup
+
+@memoised
+def _setups(whole: Array, n_seen: int, neighbours: Array, n_orient: int) -> Callable[..., Setup]:
+    whole, pairs = np.array(whole, float, order="C"), np.array(neighbours, np.int64).reshape(-1, 2)
+    return lru_cache(4)(partial(Setup, whole[:n_seen], pairs, n_orient, shared={}, whole=whole))

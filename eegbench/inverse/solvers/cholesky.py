@@ -10,10 +10,12 @@ from scipy import sparse
 
 from eegbench.core.records import Array
 from eegbench.engine.kernels import kernel
-from eegbench.inverse.solvers.panels import WIDEST, find_panels
+from eegbench.inverse.solvers.panels import WIDEST, Panels, find_panels
 
 # Each pivot gains this fraction of its diagonal entry, so that rounding cannot turn its sign.
 _LIFT = 4e-15
+
+Csr = tuple[Array, Array, Array]
 
 
 class SparseFactor:
@@ -32,13 +34,8 @@ class SparseFactor:
         lengths = np.diff(self.H.indptr).astype(float)
         most = int(lengths @ (pattern @ lengths)) + 1
         entries = (np.empty(most), *np.empty((2, most), dtype=np.uint32))
-        operands = (
-            *csr_arrays(self.Ht),
-            *csr_arrays(self.H),
-            *csr_arrays(pattern)[:2],
-            *self._panels[:4],
-        )
-        count = _list_products(*operands, np.empty(H.shape[1], dtype=np.int64), *entries)
+        matrices = map(csr_arrays, (self.Ht, self.H, pattern))
+        count = _list_products(*matrices, self._panels, *entries)
         self._products = [array[:count] for array in entries]
         self._values = np.empty(self._panels.offsets[-1])
 
@@ -46,56 +43,40 @@ class SparseFactor:
         """Factor for new values of Theta, in the order of the pattern's entries."""
         self._values.fill(0)
         _assemble(*self._products, theta, self._values)
-        places = np.empty((2, len(self.pivots)), dtype=np.uint32)
-        lists = np.full((3, len(self._panels.firsts)), -1)
-        work = np.empty(self._tallest), np.empty(WIDEST)
-        _factor(*self._panels, self._values, self.pivots, *work, *places, *lists)
+        _factor(self._panels, self._values, self.pivots, np.empty(self._tallest))
 
     def forward(self, right: Array) -> Array:
         """L⁻¹ right, for a vector."""
         result = np.array(right)
-        _forward(*self._panels[:4], self._values, result, np.empty(self._tallest))
+        _forward(self._panels, self._values, result, np.empty(self._tallest))
         return result
 
     def gram(self, columns: Array) -> tuple[Array, Array]:
         """L⁻¹ columns, and columns' (H' Theta H)⁻¹ columns."""
         half = np.array(columns, order="C")
-        _forward_matrix(*self._panels[:4], self._values, half.ravel(), half.shape[1])
+        _forward_matrix(self._panels, self._values, half.ravel(), half.shape[1])
         return half, half.T @ (half / self.pivots[:, None])
 
     def backward(self, right: Array) -> Array:
         """L'⁻¹ right, for a vector."""
         result = np.array(right)
-        _backward(*self._panels[:4], self._values, result, np.empty(self._tallest))
+        _backward(self._panels, self._values, result, np.empty(self._tallest))
         return result
 
 
-def csr_arrays(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+def csr_arrays(matrix: sparse.csr_array) -> Csr:
     """The rows' starts, the columns and the values, as kernels take them."""
     return (matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data.copy())
 
 
 @kernel()
 def _list_products(
-    ht_starts: Array,
-    ht_columns: Array,
-    ht_values: Array,
-    h_starts: Array,
-    h_columns: Array,
-    h_values: Array,
-    theta_starts: Array,
-    theta_columns: Array,
-    firsts: Array,
-    starts: Array,
-    rows: Array,
-    offsets: Array,
-    place: Array,
-    products: Array,
-    slots: Array,
-    thetas: Array,
+    Ht: Csr, H: Csr, theta: Csr, panels: Panels, products: Array, slots: Array, thetas: Array
 ) -> int:
     """List what each entry of Theta adds to which entry of the panels, and return the count."""
-    count = 0
+    (ht_starts, ht_columns, ht_values), (h_starts, h_columns, h_values) = Ht, H
+    (theta_starts, theta_columns, _), (firsts, starts, rows, offsets, owners) = theta, panels
+    place, count = np.empty(len(owners), np.uint32), 0
     for panel in range(len(firsts) - 1):
         height = starts[panel + 1] - starts[panel]
         for i in range(height):
@@ -152,23 +133,12 @@ def _subtract_columns(
 
 
 @kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
-def _factor(
-    firsts: Array,
-    starts: Array,
-    rows: Array,
-    offsets: Array,
-    owners: Array,
-    values: Array,
-    pivots: Array,
-    update: Array,
-    scaled: Array,
-    place: Array,
-    targets: Array,
-    waiting: Array,
-    following: Array,
-    cursors: Array,
-) -> None:
+def _factor(panels: Panels, values: Array, pivots: Array, update: Array) -> None:
     """Left-looking LDL'. An earlier panel waits in the list of the next panel that it reaches."""
+    firsts, starts, rows, offsets, owners = panels
+    place, targets = np.empty(len(pivots), np.uint32), np.empty(len(pivots), np.uint32)
+    waiting = np.full(len(firsts), -1)
+    following, cursors, scaled = waiting.copy(), waiting.copy(), np.empty(WIDEST)
     for panel in range(len(firsts) - 1):
         first, width = firsts[panel], firsts[panel + 1] - firsts[panel]
         height, corner = starts[panel + 1] - starts[panel], offsets[panel]
@@ -211,10 +181,9 @@ def _factor(
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _forward_matrix(
-    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, n: int
-) -> None:
+def _forward_matrix(panels: Panels, values: Array, x: Array, n: int) -> None:
     """x = L⁻¹ x, for a flattened matrix of n columns."""
+    firsts, starts, rows, offsets, _ = panels
     factors = np.empty(WIDEST)
     for panel in range(len(firsts) - 1):
         first, width = firsts[panel], firsts[panel + 1] - firsts[panel]
@@ -227,9 +196,8 @@ def _forward_matrix(
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _forward(
-    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
-) -> None:
+def _forward(panels: Panels, values: Array, x: Array, part: Array) -> None:
+    firsts, starts, rows, offsets, _ = panels
     for panel in range(len(firsts) - 1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]
         for i in range(np.uint64(height)):
@@ -243,9 +211,8 @@ def _forward(
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _backward(
-    firsts: Array, starts: Array, rows: Array, offsets: Array, values: Array, x: Array, part: Array
-) -> None:
+def _backward(panels: Panels, values: Array, x: Array, part: Array) -> None:
+    firsts, starts, rows, offsets, _ = panels
     for panel in range(len(firsts) - 2, -1, -1):
         start, height = np.uint64(starts[panel]), starts[panel + 1] - starts[panel]
         for i in range(np.uint64(height)):

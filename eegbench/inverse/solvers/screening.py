@@ -14,7 +14,7 @@ from eegbench.engine.kernels import kernel
 from eegbench.inverse.penalised.formulations import Formulation
 from eegbench.inverse.penalised.penalties import Penalty, group_max, group_norms
 from eegbench.inverse.solvers.active_set import ActiveSet
-from eegbench.inverse.solvers.cholesky import csr_arrays
+from eegbench.inverse.solvers.cholesky import Csr, csr_arrays
 from eegbench.inverse.solvers.interior_point import Iterate
 
 _MARGIN = 0.97
@@ -40,15 +40,13 @@ class Screen:
             B = sparse.vstack(blocks, format="csr") @ sparse.diags_array(
                 1 / self._limits(penalties)
             )
-            stops, sizes = (
-                np.cumsum([H.shape[0] for H in blocks]),
-                [penalties[m].size for m in self._norms],
-            )
+            stops = np.cumsum([H.shape[0] for H in blocks])
+            sizes = [penalties[m].size for m in self._norms]
             self._terms = np.column_stack([[0, *stops[:-1]], stops, sizes])
             # Each row's step is one over a bound on its sum in the Hessian.
             sums = np.split(abs(B) @ abs(B).sum(axis=0), stops[:-1])
             steps = 1 / np.concatenate(list(map(group_max, sums, sizes)))
-            self._relief = (*csr_arrays(B), *csr_arrays(B.T.tocsr()), steps)
+            self._relief = csr_arrays(B), csr_arrays(B.T.tocsr()), steps
 
     @classmethod
     def of(cls, form: Formulation, penalties: Sequence[Penalty]) -> "Screen | None":
@@ -98,8 +96,7 @@ class Screen:
             z = np.concatenate([duals[m] for m in self._norms])
             rest = [z_m * (m not in self._norms) for m, z_m in enumerate(duals)]
             unrelieved = self.dual(u, rest, penalties)
-            work = (z.copy(), np.empty(len(z)), *np.empty((2, len(unrelieved))))
-            _relieve(*self._relief, self._terms, unrelieved, self.size, z, *work)
+            _relieve(*self._relief, self._terms, unrelieved, self.size, z)
             for m, (start, stop, _) in zip(self._norms, self._terms, strict=True):
                 relief[m] = z[start:stop]
         relief[self.index] = self.dual(u, relief, penalties)
@@ -128,8 +125,9 @@ def _confine(z: Array, start: int, stop: int, size: int, radius: float) -> None:
 
 
 @kernel(fastmath={"contract"})
-def _add_rows(starts: Array, columns: Array, values: Array, factors: Array, total: Array) -> None:
+def _add_rows(matrix: Csr, factors: Array, total: Array) -> None:
     """total += factors @ a sparse matrix, where most factors are zero."""
+    starts, columns, values = matrix
     for row in range(len(factors)):
         factor = factors[row]
         if factor != 0:
@@ -138,30 +136,11 @@ def _add_rows(starts: Array, columns: Array, values: Array, factors: Array, tota
 
 
 @kernel()
-def _relieve(
-    b_starts: Array,
-    b_columns: Array,
-    b_values: Array,
-    bt_starts: Array,
-    bt_columns: Array,
-    bt_values: Array,
-    steps: Array,
-    terms: Array,
-    unrelieved: Array,
-    size: int,
-    z: Array,
-    ahead: Array,
-    move: Array,
-    dual: Array,
-    excess: Array,
-) -> None:
-    """Accelerated projected gradient in z, on the squared excess of the dual `unrelieved` - B'z."""
-    for i in range(len(dual)):
-        dual[i] = unrelieved[i]
-    for r in range(len(z)):
-        move[r] = -z[r]
+def _relieve(B: Csr, Bt: Csr, steps: Array, terms: Array, dual: Array, size: int, z: Array) -> None:
+    """Accelerated projected gradient in z, on the squared excess of `dual` - B'z; both change."""
+    ahead, move, excess = z.copy(), -z, dual.copy()
     for count in range(_RELIEF_STEPS):
-        _add_rows(b_starts, b_columns, b_values, move, dual)
+        _add_rows(B, move, dual)
         for i in range(len(dual)):
             excess[i] = dual[i]
         _confine(excess, 0, len(dual), size, _MARGIN)
@@ -169,7 +148,7 @@ def _relieve(
             excess[i] = dual[i] - excess[i]
         for r in range(len(z)):
             move[r] = 0.0
-        _add_rows(bt_starts, bt_columns, bt_values, excess, move)
+        _add_rows(Bt, excess, move)
         for r in range(len(z)):
             move[r] = ahead[r] + steps[r] * move[r]
         for m in range(len(terms)):

@@ -210,6 +210,14 @@ def test_two_sides_are_a_pair_and_not_one_deep_source():
     assert cdist(PROBLEM.positions_mm[sides], positions(estimate)).min(axis=1).max() < 10
 
 
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_pairs_stronger_side_comes_first(side):
+    sides = cdist([[50 * side, 0, 25], [-50 * side, 0, 25]], PROBLEM.positions_mm).argmin(axis=1)
+    estimate = solve(noisy(FIELDS[:, sides, 2] @ [1, 0.6], 20))
+    assert [place.pair for place in estimate.places] == [1, 1]
+    assert np.sign(positions(estimate)[:, 0]).tolist() == [side, -side]
+
+
 @pytest.mark.parametrize("correlation", [0.0, 1.0])
 def test_over_time_it_finds_both_sources_however_alike_their_courses(correlation):
     problem = small_response(n_electrodes=32, correlation=correlation)
