@@ -123,8 +123,7 @@ def refuse_other_cases(made: pd.DataFrame, stored: pd.DataFrame) -> None:
         raise InputError(
             f"suite: {differs.sum()} of the {len(made)} cases that this installation makes are not "
             "those of the stored scores, so they cannot be compared. NumPy, MNE or nilearn may "
-            "have changed a generator or a template: update eegbench, or install it from its lock "
-            "file."
+            "have changed a generator or a template: update eegbench."
         )
 
 
