@@ -20,6 +20,8 @@ WINDOW = 32
 DEGREES_OF_FREEDOM = 4
 _WINDOWS = 2
 _LANES = 16
+# So many taps stay in registers. It must divide ORDER + 1.
+_TAPS_PER_PASS = 7
 _HISTORY, _SCORED = ORDER * _LANES, _WINDOWS * WINDOW * _LANES
 
 
@@ -115,8 +117,11 @@ def _window_products(x: Array, out: Array) -> None:
 
 @kernel(fastmath=FAST_MATH)
 def _correlate(x: Array, taps: Array, out: Array) -> None:
-    for t in range(len(out)):
-        total = np.float32(0)
-        for k in range(ORDER + 1):
-            total += taps[k] * x[t + k * _LANES]
-        out[t] = total
+    out[:] = 0
+    for first in range(0, ORDER + 1, _TAPS_PER_PASS):
+        some, later = taps[first:], x[first * _LANES :]
+        for t in range(len(out)):
+            total = out[t]
+            for k in range(_TAPS_PER_PASS):
+                total += some[k] * later[t + k * _LANES]
+            out[t] = total
