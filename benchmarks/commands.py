@@ -21,6 +21,8 @@ COMMANDS = {
     "invert {samples}/n400 --contrast Violation Control --window 400ms 600ms": 2,
     "rank-ica {samples}/motor/S001R03.edf": 2,
 }
+# The last release lacks this method, and is timed without it.
+WITH_OURS = " --method default --method ica-auto"
 # These compile the same kernels in a fraction of the time.
 WARM_UPS = (
     "invert --set sources.cases=1 --set inverse_crime=true",
@@ -34,10 +36,14 @@ def measure() -> Iterator[Row]:
     for tree in trees:
         for command in WARM_UPS:
             seconds(command, tree)
+    seconds(WARM_UPS[-1] + WITH_OURS, PROJECT)
     for command, target in COMMANDS.items():
         ours, theirs = (seconds(command, tree) for tree in trees)
         what = f"`eegbench {command.replace('{samples}/', '')}`"
         yield Row(what, ours, LAST_VERSION, theirs, at_least=target)
+        if command.startswith("rank-ica"):
+            ours = seconds(command + WITH_OURS, PROJECT)
+            yield Row("The same, with `ica-auto`", ours, LAST_VERSION, theirs, at_least=target)
     ours, theirs = (seconds(FIRST, tree, compiled=False) for tree in trees)
     yield Row(f"The first `eegbench {FIRST}`", ours, LAST_VERSION, theirs, at_least=2)
 

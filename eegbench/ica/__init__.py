@@ -29,5 +29,6 @@ PUBLISHED_FILES = {
 }
 PAPER_METHODS = tuple(name for name in PUBLISHED_FILES if name != "amica")  # It came later.
 
-# What a ranking compares unless it is told otherwise.
-DEFAULT_METHODS = (*PAPER_METHODS, "picard", "picard-o", "amica", "ica-auto")
+# What a ranking compares unless it is told otherwise. docs/reference/decompositions.md says why
+# `ica-auto` is not among them.
+DEFAULT_METHODS = (*PAPER_METHODS, "picard", "picard-o", "amica")

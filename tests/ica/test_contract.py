@@ -36,7 +36,8 @@ def subject():
 def test_the_built_in_methods():
     assert len(set(PAPER_METHODS)) == 23
     newer = {"picard", "picard-o", "amica", "ica-auto"}
-    assert set(METHODS) == set(DEFAULT_METHODS) == {*PAPER_METHODS, *newer}
+    assert set(METHODS) == {*DEFAULT_METHODS, "ica-auto"} == {*PAPER_METHODS, *newer}
+    assert "ica-auto" not in DEFAULT_METHODS
     assert {name for name in METHODS if decompositions[name].control} == {
         "pca",
         "promax",

@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from eegbench.core.errors import InputError
 from eegbench.core.parameters import parameter_model
@@ -137,6 +137,14 @@ class IcaChoice(MethodChoice):
         return self.label or _tagged(method.name, preparation), parameters, preparation
 
 
+def _with_defaults(choices: tuple[IcaChoice, ...]) -> tuple[IcaChoice, ...]:
+    """The name `default` stands for the default methods. They go first, as `screened` expects."""
+    others = tuple(it for it in choices if it != IcaChoice(name="default"))
+    return (
+        choices if others == choices else (*(IcaChoice(name=it) for it in DEFAULT_METHODS), *others)
+    )
+
+
 class RankConfig(Preparation, RunConfig):
     """The input is `recordings`, or the 2007 authors' `published` matrices, or else simulated."""
 
@@ -152,10 +160,14 @@ class RankConfig(Preparation, RunConfig):
     simulated: Subjects = Subjects.model_construct()
     """The subjects to simulate, if there is no other input."""
     methods: Annotated[
-        Several[IcaChoice], BeforeValidator(split_names), Field(max_length=MOST_METHODS)
+        Several[IcaChoice],
+        BeforeValidator(split_names),
+        AfterValidator(_with_defaults),
+        Field(max_length=MOST_METHODS),
     ] = tuple(IcaChoice.model_construct(name=name) for name in DEFAULT_METHODS)
     """Decompositions, each a name or a mapping with its parameters and any of `highpass`,
-    `lowpass`, `notch`, `rank` and `minutes` for its fit alone. Sphering is always added."""
+    `lowpass`, `notch`, `rank` and `minutes` for its fit alone. `default` stands for the default
+    methods. Sphering is always added."""
     sweep: PipelineSweep = PipelineSweep.model_construct()
     """Runs every method at every combination of these values."""
     rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = 4
@@ -165,8 +177,8 @@ class RankConfig(Preparation, RunConfig):
     held_out: bool = True
     """Fit each method once more, on half of the data, and score it on the other half."""
     screen: bool = True
-    """Spend less on those of the default methods that planting shows to be behind. Any other list
-    of `methods`, a plug-in and a method with a changed parameter are never screened."""
+    """Spend less on those of the default methods that planting shows to be behind. A list that
+    lacks one of them, any further method and one with a changed parameter are never screened."""
     unmixing: FilesByLabel = Field(default_factory=dict)
     """Matrices from elsewhere, by label. `{recording}` in a path stands for each one's name."""
     export: bool = False
@@ -247,7 +259,7 @@ def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
 
 
 def screened(config: RankConfig, facts: Sequence[MethodFacts]) -> set[str]:
-    """The labels of the entries that the user did not ask for. Plug-ins follow the defaults."""
+    """The labels of the entries that the user did not ask for. Others follow the defaults."""
     defaults = facts[: len(DEFAULT_METHODS)]
     if not config.screen or tuple(it.label for it in defaults) != DEFAULT_METHODS:
         return set()

@@ -152,3 +152,13 @@ def test_jade_is_skipped_on_a_dense_cap_unless_it_is_named(rank, monkeypatch):
         results = rank(methods=methods, simulated=tiny, rounds=1)
         assert results.tables["leaderboard"].set_index("method").loc["jade", "status"] == status
         assert any("--method" in note.text for note in results.notes) == (status == "skipped")
+
+
+@pytest.mark.parametrize("methods", ["default, fobi", ["fobi", "Default"]])
+def test_a_method_joins_the_default_ones_which_stay_screened(rank, monkeypatch, methods):
+    monkeypatch.setattr("eegbench.experiments.rank_ica.config.DEFAULT_METHODS", ("jade", "sobi"))
+    monkeypatch.setattr("eegbench.experiments.rank_ica.judging._MOST_JADE_DIMENSIONS", 7)
+    tiny = {"subjects": 1, "channels": 8, "samples": 1000}
+    board = rank(methods=methods, simulated=tiny, rounds=1).tables["leaderboard"]
+    statuses = board.set_index("method")["status"].to_dict()
+    assert statuses == {"jade": "skipped", "sobi": "ok", "fobi": "ok", "sphering": "ok"}
