@@ -137,12 +137,14 @@ class IcaChoice(MethodChoice):
         return self.label or _tagged(method.name, preparation), parameters, preparation
 
 
+def _default_choices() -> tuple[IcaChoice, ...]:
+    return tuple(IcaChoice.model_construct(name=name) for name in DEFAULT_METHODS)
+
+
 def _with_defaults(choices: tuple[IcaChoice, ...]) -> tuple[IcaChoice, ...]:
     """The name `default` stands for the default methods. They go first, as `screened` expects."""
     others = tuple(it for it in choices if it != IcaChoice(name="default"))
-    return (
-        choices if others == choices else (*(IcaChoice(name=it) for it in DEFAULT_METHODS), *others)
-    )
+    return choices if others == choices else (*_default_choices(), *others)
 
 
 class RankConfig(Preparation, RunConfig):
@@ -164,7 +166,7 @@ class RankConfig(Preparation, RunConfig):
         BeforeValidator(split_names),
         AfterValidator(_with_defaults),
         Field(max_length=MOST_METHODS),
-    ] = tuple(IcaChoice.model_construct(name=name) for name in DEFAULT_METHODS)
+    ] = _default_choices()
     """Decompositions, each a name or a mapping with its parameters and any of `highpass`,
     `lowpass`, `notch`, `rank` and `minutes` for its fit alone. `default` stands for the default
     methods. Sphering is always added."""
