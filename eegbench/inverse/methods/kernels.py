@@ -15,7 +15,7 @@ from eegbench.inverse.selection import Path
 CUSTOMARY_LAMBDA = 1 / 9
 """The usual regularisation of an evoked response: that of an amplitude SNR of 3."""
 
-_MOST_ITERATIONS = 100
+_MOST_ITERATIONS, _MIXED = 100, 4
 _TOLERANCE = 1e-4
 _LIFT = 1e-14
 
@@ -64,7 +64,8 @@ def depth_kernel(problem: Problem, depth: float) -> Kernel:
 def eloreta_kernel(problem: Problem, lam: float = CUSTOMARY_LAMBDA) -> Kernel:
     """The fixed point of R_i = (K_i' (K R K' + lambda I)⁻¹ K_i)^(-1/2) (Pascual-Marqui, 2007)."""
     start = _customary_eloreta(whole_gain(problem), problem.n_orient)
-    return _seen(start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam), problem)
+    fitted = start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam, start.gain.copy())
+    return _seen(fitted, problem)
 
 
 def smooth_kernel(problem: Problem, depth: float) -> Kernel:
@@ -112,12 +113,17 @@ def _smooth_kernel(gain: Array, neighbours: Array, n_orient: int, depth: float) 
 
 @memoised
 def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
-    return _reweighted(_depth_kernel(gain, n_orient, 0.5), CUSTOMARY_LAMBDA)
+    blocks = point_blocks(gain, n_orient)
+    work = blocks / np.sqrt(sensitivities(gain, n_orient))[:, None, None]
+    return _reweighted(_kernel(blocks, work, flat(work).T @ flat(work)), CUSTOMARY_LAMBDA, work)
 
 
-def _reweighted(kernel: Kernel, lam: float) -> Kernel:
-    """A triangular whitener and a square root of R each halve a product with the gain."""
-    gain, work = kernel.gain, np.empty_like(kernel.gain)
+def _reweighted(kernel: Kernel, lam: float, work: Array) -> Kernel:
+    """Each guess at K R K' is the mix of the last results that changes least (Anderson, 1965).
+
+    A triangular whitener and a square root of R each halve a product with the gain.
+    """
+    gain, first, results, changes = kernel.gain, kernel.whitener(lam), [], []
     for _ in range(_MOST_ITERATIONS):
         whitener, work[:] = kernel.whitener(lam), gain
         seen = dtrmm(1.0, np.linalg.qr(whitener.T, mode="r"), flat(work).T, overwrite_b=True)
@@ -126,19 +132,23 @@ def _reweighted(kernel: Kernel, lam: float) -> Kernel:
         lift = _LIFT * np.einsum("poo->p", prior) + np.finfo(float).tiny
         factors = np.linalg.cholesky(prior + lift[:, None, None] * np.eye(gain.shape[1]))
         halfway = flat(np.matmul(factors.mT, gain, out=work))
-        variances, modes = np.linalg.eigh(halfway.T @ halfway)
-        scale = variances.mean()
-        kernel = replace(kernel, variances=np.maximum(variances / scale, 0), modes=modes)
+        covariance = halfway.T @ halfway
+        results.append(covariance / covariance.diagonal().mean())
         # R is a function of the whitener, so it has settled once the old one still whitens.
-        whitened = whitener.T @ modes * np.sqrt(kernel.variances + lam)
-        if converged := np.abs(np.linalg.eigvalsh(whitened @ whitened.T) - 1).max() < _TOLERANCE:
+        change = results[-1] - kernel.modes * kernel.variances @ kernel.modes.T
+        if converged := abs(np.linalg.eigvalsh(whitener.T @ change @ whitener)).max() < _TOLERANCE:
             break
-    weighted = np.matmul(prior / scale, gain, out=work)
-    return replace(kernel, weighted=weighted, converged=bool(converged))
+        changes.append((first.T @ change @ first).ravel())
+        recent = np.array(changes[-_MIXED:])
+        shares = np.linalg.lstsq(recent @ recent.T, np.ones(len(recent)))[0]
+        kernel = _kernel(gain, work[:0], np.tensordot(shares / shares.sum(), results[-_MIXED:], 1))
+    kernel = _kernel(gain, np.matmul(prior, gain, out=work), covariance)
+    return replace(kernel, converged=bool(converged))
 
 
-def _kernel(gain: Array, weighted: Array) -> Kernel:
-    """It scales `weighted` in place."""
-    variances, modes = np.linalg.eigh(flat(gain).T @ flat(weighted))
+def _kernel(gain: Array, weighted: Array, covariance: Array | None = None) -> Kernel:
+    """It scales `weighted` in place. covariance: K R K', if that is known."""
+    covariance = flat(gain).T @ flat(weighted) if covariance is None else covariance
+    variances, modes = np.linalg.eigh(covariance)
     weighted /= (scale := variances.mean())
     return Kernel(gain, weighted, np.maximum(variances / scale, 0), modes)

@@ -63,7 +63,7 @@ class Target(NamedTuple):
     midline_mm: float
 
 
-@kernel(error_model="numpy", inline="always")
+@kernel(error_model="numpy")
 def log_prior(target: Target, state: Array, dipoles: Array) -> tuple[float, int]:
     """It fills in the state's `dipoles`, and also returns their number."""
     count, n_dipoles, total, power = int(state[-1, COUNT]), 0, 0.0, 0.0
@@ -71,7 +71,7 @@ def log_prior(target: Target, state: Array, dipoles: Array) -> tuple[float, int]
         paired = int(state[source, PAIRED])
         if n_dipoles + paired >= len(dipoles):
             total = -np.inf
-            break
+            continue  # With a `break`, Numba would count references to every array at each call.
         extent = _EXTENT_CORRELATION * state[-1, USUAL_EXTENT]
         extent += np.sqrt(1 - _EXTENT_CORRELATION**2) * state[source, EXTENT]
         width = _choice(target.limits, 0, extent)
@@ -106,7 +106,7 @@ def log_prior(target: Target, state: Array, dipoles: Array) -> tuple[float, int]
     return total if count else -np.inf, n_dipoles
 
 
-@kernel(error_model="numpy", inline="always")
+@kernel(error_model="numpy")
 def shared_values(target: Target, state: Array) -> tuple[int, int, float]:
     """The level of diffuse activity, the skull, and the variance of all moments together."""
     return (
@@ -116,7 +116,7 @@ def shared_values(target: Target, state: Array) -> tuple[int, int, float]:
     )
 
 
-@kernel(error_model="numpy", inline="always")
+@kernel(error_model="numpy")
 def moment_share(of_dipole: float, of_column: float) -> float:
     """A dipole can have no more of the variance in a column than either has in all."""
     return 1 / (1 / of_dipole + 1 / of_column - 1)
@@ -185,7 +185,7 @@ def log_likelihood(
     return total
 
 
-@kernel(error_model="numpy", inline="always")
+@kernel(error_model="numpy")
 def point_at(target: Target, x: float, y: float, z: float) -> int:
     corner, (nx, ny, nz) = target.corner_mm, target.voxels.shape
     i, j, k = x - corner[0], y - corner[1], z - corner[2]
@@ -194,7 +194,7 @@ def point_at(target: Target, x: float, y: float, z: float) -> int:
     return target.voxels[int(i), int(j), int(k)] if inside else -1
 
 
-@kernel(error_model="numpy", inline="always")
+@kernel(error_model="numpy")
 def _choice(limits: Array, row: int, number: float) -> int:
     chosen = 0
     for at in range(limits.shape[1]):
