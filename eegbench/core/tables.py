@@ -61,7 +61,6 @@ def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
     result = frame.copy()
     for column in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
         # A long table repeats a few names, and mostly none of them changes.
-        texts = {cell for cell in frame[column].tolist() if isinstance(cell, str)}
-        if any(change(text) != text for text in texts):
+        if any(changed(cell) is not cell for cell in frame[column].unique()):
             result[column] = frame[column].map(changed)
     return result.rename(columns=changed)

@@ -57,10 +57,10 @@ def filter_of(run: Run, subject: EvokedData) -> Filter:
     head = subject.head
     # Without the data's own span, everyone on one cap shares the group's filter.
     sensors = sensors_of(head.gain, head.grid, removed=subject.lead.projections, cap=head.cap)
-    problem = sensors.problem(np.zeros(len(head.cap.names)), None)
+    problem = sensors.problem(np.eye(len(head.cap.names)), None)
     given: dict[str, Any] = {"method": entry.method, "parameters": entry.parameters}
     values = require(run, "eLORETA's filter", linear_filter, problem=problem, **given)
-    vectors = head.vectors((values["filter"] @ sensors.matrix).T)
+    vectors = head.vectors(values["filter"].T)
     regions = np.full(len(head.grid.points_mm), "")
     if head.on_template:
         regions = region_names(head.grid.points_mm, cortex=head.grid.surface)

@@ -27,6 +27,7 @@ from eegbench.report.style import (
     RED,
     Axes,
     Figure,
+    draw_lines,
     new_figure,
 )
 
@@ -41,7 +42,8 @@ def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | N
     figure = new_figure(height=2.3)
     course, scalp = figure.subplots(1, 2, width_ratios=[2.4, 1])
     times_ms, voltages = 1e3 * average.iloc[:, 0].to_numpy(), average.iloc[:, 1:].to_numpy()
-    course.plot(times_ms, voltages, color=GREY, linewidth=0.4)
+    draw_lines(course, (np.column_stack([times_ms, it]) for it in voltages.T), GREY, 0.4)
+    course.update_datalim([(times_ms[0], voltages.min()), (times_ms[-1], voltages.max())])
     for channel, colour in ((np.argmax(facts.map_uv), RED), (np.argmin(facts.map_uv), BLUE)):
         course.plot(times_ms, voltages[:, channel], color=colour, label=facts.channels[channel])
     if peaks is not None:

@@ -71,9 +71,8 @@ def locate(
 def linear_filter(
     method: InverseMethod, parameters: Mapping[str, Any], problem: Problem
 ) -> dict[str, Any]:
-    """The `filter` (source, sensor) of a linear method at a fixed lambda."""
-    identity = replace(problem, data=np.eye(len(problem.gain)))
-    return {"filter": fit(method, parameters, identity, 0).result.sources}
+    """Of a linear method at a fixed lambda, where the columns are unit voltages."""
+    return {"filter": fit(method, parameters, problem, 0).result.sources}
 
 
 def _rms_vectors(currents: Array) -> Array:

@@ -37,6 +37,8 @@ _JADE, _MOST_JADE_DIMENSIONS = ("jade", "shibbs"), 100
 _MOST_MEASURED, _MOST_MEASURED_IF_LONG = 8, 3
 _COPIES_OF_THE_DATA = 3
 _BYTES_IN_COPIES = 2**30
+_FIT_SECONDS = dict.fromkeys(("extended-infomax", "icaml", "pearson", "amica"), 25)
+_FIT_SECONDS |= dict.fromkeys(("infomax", "picard", "picard-o", "erica", "eea", "jade"), 10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
         first |= {
             it: {"status": "skipped", "message": why} for it in _JADE if it in context.screened
         }
-    later = [it for it in ours if it not in first]
+    later = sorted((it for it in ours if it not in first), key=lambda it: -fit_cost(ours[it]))
     # The slowest go first, so that no worker is left with one of them at the end.
     working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
@@ -119,10 +121,14 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
         judged[label][0] |= planted[label]
     scores = {it: own["planted"] for it, own in planted.items() if "planted" in own}
     rivals = [scores[it] for it in scores if not ours[it].method.control]
-    later.sort(key=lambda label: -scores.get(label, 0))
     screen = partial(_judge_screened, context, planted, rivals)
     judged |= _by_label(context, {it: partial(screen, ours[it]) for it in later}, "Fitting")
     return {label: judged.get(label) or [first[label]] for label in {**ours, **given}}
+
+
+def fit_cost(chosen: Chosen) -> int:
+    """The usual seconds of a fit, for each 1e9 of rank² × samples."""
+    return _FIT_SECONDS.get(chosen.method.name, 2)
 
 
 def planted_samples(recording: Recording, methods: Sequence[Chosen], halvings: int = 0) -> int:
@@ -162,29 +168,34 @@ def _judge_screened(
 
 
 def _judge_method(context: IcaContext, chosen: Chosen, fitted: Values) -> list[Values]:
-    fits, stochastic = [fitted], fitted["stochastic"]
+    stochastic = fitted["stochastic"]
     if not stochastic and not chosen.method.built_in:
         # It may have a generator that we cannot see, so only a second fit tells.
         stochastic = None
         if context.config.repeats > 1:
             again = _fit(context, chosen, 1).get("matrix", np.nan)
             stochastic = np.linalg.norm(again - fitted["matrix"]) != 0
-    if stochastic:
-        fits += [_fit(context, chosen, repeat) for repeat in range(1, context.config.repeats)]
-    repeats = [_scored_fit(context, chosen, repeat, own) for repeat, own in enumerate(fits)]
-    whole = repeats[0]
+
+    def judge_one(which: int | str) -> Values:
+        own = _fit(context, chosen, which) if which else fitted
+        if isinstance(which, int):
+            return _scored_fit(context, chosen, which, own)
+        if "matrix" in own:
+            what, bound = _what(chosen, "held out, scores"), context.unseen_bound
+            arguments = {"matrix": own["matrix"], "recording": context.recording}
+            own = context(what, scoring.score_held_out, unseen_bound=bound, **arguments)
+        return _from("Held-out fit", own)
+
+    holds_out = context.holds_out and len(fitted["matrix"]) == len(context.recording.data)
+    fits = [*range(context.config.repeats if stochastic else 1), *["held out"] * holds_out]
+    repeats = in_order(context.run, judge_one, fits, at_once=context.at_once and 1)
+    whole, held_out = repeats[0], repeats.pop() if holds_out else {}
     if len(matrices := [own["matrix"] for own in repeats if "maps" in own]) > 1:
         arguments = {"matrices": matrices, "covariance": context.recording.covariance}
         whole |= context(_what(chosen, "seeds"), scoring.agreement, **arguments)
     elif stochastic is not None and not stochastic:
         whole["seed_agreement"] = 1.0
-    if context.holds_out and len(fitted["matrix"]) == len(context.recording.data):
-        held_out = _fit(context, chosen, "held out")
-        if "matrix" in held_out:
-            what, bound = _what(chosen, "held out, scores"), context.unseen_bound
-            arguments = {"matrix": held_out["matrix"], "recording": context.recording}
-            held_out = context(what, scoring.score_held_out, unseen_bound=bound, **arguments)
-        whole |= _from("Held-out fit", held_out)
+    whole |= held_out
     return repeats
 
 

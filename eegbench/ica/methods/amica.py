@@ -14,7 +14,8 @@ from eegbench.ica.numerics.descent import PairHessian, descend
 from eegbench.ica.numerics.products import add_products
 from eegbench.ica.numerics.whitening import sphering
 
-_MEMORY = 10
+# As the densities sharpen, whole steps overshoot time after time.
+_MEMORY, _GROWTH = 10, 1.15
 _LEAST_CURVATURE = 0.05
 _STEPS_AVERAGED = 20
 
@@ -42,7 +43,7 @@ def amica(
     sphere = sphering(recording.data)
     point = _start(Blocks(sphere, recording.data), n_densities, rng)
     losses, done = deque([point.loss], maxlen=_STEPS_AVERAGED + 1), 0
-    for point in descend(point, _MEMORY):  # noqa: B020
+    for point in descend(point, _MEMORY, _GROWTH):  # noqa: B020
         losses.append(point.loss)
         done += 1
         gain = (losses[0] - point.loss) / len(sphere) / _STEPS_AVERAGED

@@ -36,30 +36,33 @@ class Point(Protocol):
 Here = TypeVar("Here", bound=Point)
 
 
-def descend(point: Here, memory: int) -> Iterator[Here]:
-    """Each lower point in turn, until none can be found."""
-    inverse = InverseHessian(len(point.gradient), memory)
+def descend(point: Here, memory: int, growth: float = np.inf) -> Iterator[Here]:
+    """Each lower point in turn, until none can be found.
+
+    growth: a search starts at this multiple of the share of its step that the last one took.
+    """
+    inverse, share = InverseHessian(len(point.gradient), memory), 1.0
     while True:
-        found = _backtrack(point, -inverse.times(point.gradient, point.solve))
+        found = _backtrack(point, step := -inverse.times(point.gradient, point.solve), share)
         if found is None:
             inverse.count = 0
-            if (found := _backtrack(point, -point.gradient)) is None:
+            if (found := _backtrack(point, step := -point.gradient, 1.0)) is None:
                 return
-        inverse.update(found[1], found[0].gradient - point.gradient)
-        yield (point := found[0])
+        inverse.update(found[1] * step, found[0].gradient - point.gradient)
+        point, share = found[0], min(growth * found[1], 1.0)
+        yield point
 
 
-def _backtrack(point: Here, step: Array) -> tuple[Here, Array] | None:
-    for _ in range(_HALVINGS):
+def _backtrack(point: Here, step: Array, most: float) -> tuple[Here, float] | None:
+    for share in most / 2 ** np.arange(_HALVINGS):
         with np.errstate(all="ignore"):  # A wild step has no finite loss, and is halved.
-            trial = point.moved(step)
+            trial = point.moved(share * step)
         change = trial.loss - point.loss
         if abs(change) < point.noise:
             # The slopes at both ends still tell a change that is lost in the loss's rounding.
-            change = (point.gradient + trial.gradient) @ step / 2
+            change = share * (point.gradient + trial.gradient) @ step / 2
         if -np.inf < change < 0:
-            return trial, step
-        step = step / 2
+            return trial, share
     return None
 
 
