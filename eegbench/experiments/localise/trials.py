@@ -157,18 +157,21 @@ def all_trials(
     """Run every method on every case, and yield each trial with its label, in no fixed order."""
     # Estimates from elsewhere are of the scored data alone, and not of those with the crime.
     methods = [entry for entry in entries if isinstance(entry, MethodSetting)]
-    batches = _batches(scoring)
+    batches, seconds = _batches(scoring), dict[str, float]()
 
     def tasks() -> Iterator[tuple[Competitor, list[Case]]]:
         for numbers, crime in batches:
             cases = [load_case(scoring, number, crime) for number in numbers]
-            yield from ((entry, cases) for entry in (methods if crime else entries))
+            # The slowest go first, so that no worker is left with one of them at the end.
+            some = sorted(methods if crime else entries, key=lambda it: -seconds.get(it.label, 0))
+            yield from ((entry, cases) for entry in some)
 
     def task(given: tuple[Competitor, list[Case]]) -> list[tuple[str, Trial]]:
         return [(given[0].label, trial) for trial in fit_and_score(scoring, *given)]
 
     total = sum(len(methods if crime else entries) for _, crime in batches)
     for trials in scoring.run.each(task, tasks(), description, total):
+        seconds |= {label: trial.values.get("seconds", 0) for label, trial in trials}
         yield from trials
 
 
