@@ -74,7 +74,8 @@ class Batch(Generic[Item, Result]):
             with suppress(Cancelled):
                 results.throw(Cancelled())  # Closing it instead would warn of unused results.
             with self._changed:
-                self._changed.wait_for(lambda: not self._active, _PATIENCE_SECONDS)
+                if self._changed.wait_for(lambda: not self._active, _PATIENCE_SECONDS):
+                    del self._task, self._items  # Or reference cycles would keep their data.
 
     def _next_task(self) -> Any:
         outer, _enclosing.batches = _enclosing.batches, self._batches

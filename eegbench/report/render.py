@@ -1,25 +1,20 @@
 """A page as one offline HTML file, with its figures and tables beside it."""
 
 import base64
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
-from eegbench.core.records import Array
 from eegbench.core.tables import write_csv
 from eegbench.engine.run import Run
 from eegbench.report.markup import latex_table
 from eegbench.report.page import Block, Page, Picture, Table
-from eegbench.report.style import Figure, house_style
+from eegbench.report.style import figure_files
 
 # Bytes. Later pictures, such as a large study's sheets, are linked, or no browser could open it.
 _MOST_EMBEDDED = 30_000_000
-# For the images within a PDF; lines and text are vectors.
-_PRINT_DPI = 300
 
 
 def write_report(page: Page, folder: Path, run: Run) -> None:
@@ -67,27 +62,11 @@ def _distinct_files(page: Page) -> list[Block]:
 def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run) -> None:
     """Write `<name>.png` and `<name>.pdf` for each."""
 
-    def save(picture: Picture) -> None:
-        outcome = run(f"the figure {picture.name}", _files, draw=picture.draw, dpi=picture.dpi)
+    def save(it: Picture) -> None:
+        outcome = run(f"the figure {it.name}", figure_files, draw=it.draw, dpi=it.dpi)
         if outcome.status != "ok":
             raise RuntimeError(f"Cannot draw {outcome.label}: {outcome.message}\n{outcome.log}")
         for suffix, content in outcome.values.items():
-            (folder / f"{picture.name}.{suffix}").write_bytes(content.data)
+            (folder / f"{it.name}.{suffix}").write_bytes(content.data)
 
     list(run.each(save, pictures, "Drawing" * (len(pictures) > 8)))
-
-
-def _files(draw: Callable[[], Figure], dpi: int) -> dict[str, Array]:
-    png, pdf = io.BytesIO(), io.BytesIO()
-    with house_style():
-        figure = draw()
-        figure.set_dpi(dpi)
-        # Lay it out once. Each saving would otherwise draw the whole figure twice.
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 4})
-        # Without a date, the same results give the same file.
-        figure.savefig(pdf, format="pdf", dpi=_PRINT_DPI, metadata={"CreationDate": None})
-    files = {"png": png, "pdf": pdf}
-    return {suffix: np.frombuffer(file.getvalue(), np.uint8) for suffix, file in files.items()}

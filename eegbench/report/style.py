@@ -1,8 +1,11 @@
 """One look for every figure: sized for a journal's page, and legible to the colour-blind."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from eegbench.core.records import Array
 
@@ -17,6 +20,8 @@ else:
 PAGE_INCHES = 7.2
 COLUMN_INCHES = 3.5
 ROW_INCHES = 0.19
+# For the images within a PDF; lines and text are vectors.
+_PRINT_DPI = 300
 
 # Okabe and Ito's palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -47,6 +52,22 @@ def house_style() -> AbstractContextManager[None]:
 
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     return mpl.rc_context(defaults | _SETTINGS)
+
+
+def figure_files(draw: Callable[[], Figure], dpi: int) -> dict[str, Array]:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with house_style():
+        figure = draw()
+        figure.set_dpi(dpi)
+        # Lay it out once. Each saving would otherwise draw the whole figure twice.
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 4})
+        # Without a date, the same results give the same file.
+        figure.savefig(pdf, format="pdf", dpi=_PRINT_DPI, metadata={"CreationDate": None})
+    files = {"png": png, "pdf": pdf}
+    return {suffix: np.frombuffer(file.getvalue(), np.uint8) for suffix, file in files.items()}
 
 
 def new_figure(width: float = PAGE_INCHES, height: float = 3.0, *, layout: bool = True) -> Figure:

@@ -103,6 +103,20 @@ def test_two_workers_run_at_once_and_are_gone_afterwards(tmp_path):
     assert set(psutil.Process().children(recursive=True)) <= before
 
 
+def test_a_finished_batch_lets_go_of_its_data_without_the_garbage_collector():
+    """The command line seldom collects, so a group's run would hold every person's trials."""
+    data = np.ones(3)
+    alive = weakref.ref(data)
+    gc.disable()
+    try:
+        with Run(jobs=2) as engine:
+            assert sum(engine.each(data.dot, [data, data])) == 6
+            del data
+            assert alive() is None
+    finally:
+        gc.enable()
+
+
 @pytest.mark.parametrize(("memory_bytes", "most"), [(1 << 30, 7), (100_000, 3)])
 def test_recordings_stream_through_with_their_follow_ups(monkeypatch, memory_bytes, most):
     monkeypatch.setattr(run_module, "available_memory", lambda: memory_bytes)

@@ -74,8 +74,8 @@ def sloreta(
     whitener = kernel.whitener(lam)
     whitened = transformed(kernel.gain, whitener)
     roots = gram_roots(with_hidden(grams(whitened), problem))
-    scores = flat(roots @ whitened) @ (np.sqrt(lam) * whitener.T @ _in_deviations(problem))
-    return _estimate(problem, kernel, lam, edge, scores)
+    overlaps = transformed(whitened, np.sqrt(lam) * whitener.T @ _in_deviations(problem))
+    return _estimate(problem, kernel, lam, edge, flat(roots @ overlaps))
 
 
 @inverse_method(
