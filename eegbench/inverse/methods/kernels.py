@@ -3,11 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
 
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
-from eegbench.inverse.methods.blocks import flat, gram_roots, grams, point_blocks, sensitivities
+from eegbench.inverse.methods.blocks import (
+    flat,
+    gram_roots,
+    grams,
+    point_blocks,
+    sensitivities,
+    transformed,
+)
 from eegbench.inverse.methods.gains import whole_gain
 from eegbench.inverse.penalised.operators import factorise, laplacian
 from eegbench.inverse.selection import Path
@@ -16,8 +22,7 @@ CUSTOMARY_LAMBDA = 1 / 9
 """The usual regularisation of an evoked response: that of an amplitude SNR of 3."""
 
 _MOST_ITERATIONS, _MIXED = 100, 4
-_TOLERANCE = 1e-4
-_LIFT = 1e-14
+_TOLERANCE, _FAINT = 1e-4, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +69,7 @@ def depth_kernel(problem: Problem, depth: float) -> Kernel:
 def eloreta_kernel(problem: Problem, lam: float = CUSTOMARY_LAMBDA) -> Kernel:
     """The fixed point of R_i = (K_i' (K R K' + lambda I)⁻¹ K_i)^(-1/2) (Pascual-Marqui, 2007)."""
     start = _customary_eloreta(whole_gain(problem), problem.n_orient)
-    fitted = start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam, start.gain.copy())
-    return _seen(fitted, problem)
+    return _seen(start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam), problem)
 
 
 def smooth_kernel(problem: Problem, depth: float) -> Kernel:
@@ -114,41 +118,39 @@ def _smooth_kernel(gain: Array, neighbours: Array, n_orient: int, depth: float) 
 @memoised
 def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
     blocks = point_blocks(gain, n_orient)
-    work = blocks / np.sqrt(sensitivities(gain, n_orient))[:, None, None]
-    return _reweighted(_kernel(blocks, work, flat(work).T @ flat(work)), CUSTOMARY_LAMBDA, work)
+    halfway = blocks / np.sqrt(sensitivities(gain, n_orient))[:, None, None]
+    return _reweighted(replace(_kernel(halfway, halfway), gain=blocks), CUSTOMARY_LAMBDA)
 
 
-def _reweighted(kernel: Kernel, lam: float, work: Array) -> Kernel:
+def _reweighted(start: Kernel, lam: float) -> Kernel:
     """Each guess at K R K' is the mix of the last results that changes least (Anderson, 1965).
 
-    A triangular whitener and a square root of R each halve a product with the gain.
+    Modes far below lambda, as most of a dense cap's are, are whitened alike under any R. So they
+    keep their first whitener, and only the others are iterated.
     """
-    gain, first, results, changes = kernel.gain, kernel.whitener(lam), [], []
+    faint, first = start.variances < _FAINT * min(lam, 1), start.whitener(lam)
+    settled = grams(transformed(start.gain, first[:, faint]))
+    gain, strong = transformed(start.gain, start.modes[:, ~faint]), start.variances[~faint]
+    covariance, scales, results, changes = np.diag(strong), (strong + lam) ** -0.5, [], []
     for _ in range(_MOST_ITERATIONS):
-        whitener, work[:] = kernel.whitener(lam), gain
-        seen = dtrmm(1.0, np.linalg.qr(whitener.T, mode="r"), flat(work).T, overwrite_b=True)
-        prior = gram_roots(grams(seen.T.reshape(gain.shape)))
-        # The lift lets a block with a silent direction be factored.
-        lift = _LIFT * np.einsum("poo->p", prior) + np.finfo(float).tiny
-        factors = np.linalg.cholesky(prior + lift[:, None, None] * np.eye(gain.shape[1]))
-        halfway = flat(np.matmul(factors.mT, gain, out=work))
-        covariance = halfway.T @ halfway
-        results.append(covariance / covariance.diagonal().mean())
+        variances, modes = np.linalg.eigh(covariance)
+        whitener = modes / np.sqrt(np.maximum(variances, 0) + lam)
+        prior = gram_roots(grams(transformed(gain, whitener)) + settled)
+        result = flat(gain).T @ flat(prior @ gain)
+        results.append(result * strong.sum() / np.trace(result))
         # R is a function of the whitener, so it has settled once the old one still whitens.
-        change = results[-1] - kernel.modes * kernel.variances @ kernel.modes.T
+        change = results[-1] - covariance
         if converged := abs(np.linalg.eigvalsh(whitener.T @ change @ whitener)).max() < _TOLERANCE:
             break
-        changes.append((first.T @ change @ first).ravel())
+        changes.append((scales * change * scales[:, None]).ravel())
         recent = np.array(changes[-_MIXED:])
         shares = np.linalg.lstsq(recent @ recent.T, np.ones(len(recent)))[0]
-        kernel = _kernel(gain, work[:0], np.tensordot(shares / shares.sum(), results[-_MIXED:], 1))
-    kernel = _kernel(gain, np.matmul(prior, gain, out=work), covariance)
-    return replace(kernel, converged=bool(converged))
+        covariance = np.tensordot(shares / shares.sum(), results[-_MIXED:], 1)
+    return replace(_kernel(start.gain, prior @ start.gain), converged=bool(converged))
 
 
-def _kernel(gain: Array, weighted: Array, covariance: Array | None = None) -> Kernel:
-    """It scales `weighted` in place. covariance: K R K', if that is known."""
-    covariance = flat(gain).T @ flat(weighted) if covariance is None else covariance
-    variances, modes = np.linalg.eigh(covariance)
+def _kernel(gain: Array, weighted: Array) -> Kernel:
+    """It scales `weighted` in place."""
+    variances, modes = np.linalg.eigh(flat(gain).T @ flat(weighted))
     weighted /= (scale := variances.mean())
     return Kernel(gain, weighted, np.maximum(variances / scale, 0), modes)

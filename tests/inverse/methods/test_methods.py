@@ -7,6 +7,8 @@ import pytest
 
 from eegbench.core.errors import InputError
 from eegbench.core.registry import inverse_methods
+from eegbench.heads.sphere import Spheres, sphere_lead_field
+from eegbench.inverse.methods.kernels import eloreta_kernel
 from eegbench.testing import small_problem
 
 RULED = ["wmne", "dspm", "sloreta", "eloreta", "mxne", "gamma-map"]
@@ -48,6 +50,24 @@ def test_every_noiseless_dipole_is_found_at_its_place(name, parameters):
         field = problem.gain[:, 3 * point : 3 * point + 3] @ moment
         estimate = solve(name, replace(problem, data=field[:, None]), **parameters)
         assert amplitudes(estimate).argmax() == point
+
+
+@pytest.mark.parametrize("lam", [1e-5, 1 / 9, 2.0, 300.0])
+def test_eloreta_is_at_its_fixed_point_on_a_dense_cap(lam):
+    """Most of its modes are too faint to be iterated. R K' M K R is the same at every point."""
+    rng, problem = np.random.default_rng(0), small_problem()
+    electrodes, points = (rng.normal(size=(n, 3)) for n in (160, 300))
+    electrodes[:, 2] = np.abs(electrodes[:, 2])
+    electrodes /= np.linalg.norm(electrodes, axis=1, keepdims=True)
+    points *= rng.uniform(10, 74, (300, 1)) / np.linalg.norm(points, axis=1, keepdims=True)
+    spheres = Spheres((80, 85, 92), (0.33, 0.0042, 0.33))
+    gain = sphere_lead_field(spheres, electrodes, points).reshape(160, -1)
+    kernel = eloreta_kernel(replace(problem, gain=gain, positions_mm=points), lam)
+    assert kernel.converged
+    assert np.mean(kernel.variances < 1e-3) > 0.2
+    covariance = gain @ kernel.weighted.reshape(-1, 160)
+    blocks = kernel.weighted @ np.linalg.inv(covariance + lam * np.eye(160)) @ kernel.weighted.mT
+    np.testing.assert_allclose(blocks / blocks[:, 0, 0].mean() - np.eye(3), 0, atol=2e-3)
 
 
 def test_dipole_scan_leaves_the_least_residual_of_any_point():
