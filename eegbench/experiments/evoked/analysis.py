@@ -137,7 +137,9 @@ def _analyse(
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
 
-    inversions = in_order(plan.run, partial(invert, fitter), plan.methods, "Inverting" * is_lead)
+    # With spare tasks, the first method, on which most work waits, could be the last to start.
+    task, title = partial(invert, fitter), "Inverting" * is_lead
+    inversions = in_order(plan.run, task, plan.methods, title, plan.run.size)
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
     is_whole = config.all_maps or not is_member

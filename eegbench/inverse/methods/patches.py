@@ -76,9 +76,9 @@ def diffusion_step(problem: Problem) -> sparse.csr_array:
 def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
     """The patches after each of `orders` steps of diffusion, which must rise."""
     blocks, step = gain_blocks(problem), diffusion_step(problem)
-    fields, spread = [], blocks.reshape(len(blocks), -1)
-    for count in np.diff(orders, prepend=0):
+    fields, spread = np.empty((len(orders), *blocks.shape)), blocks.reshape(len(blocks), -1)
+    for level, count in enumerate(np.diff(orders, prepend=0)):
         for _ in range(count):
             spread = step @ spread
-        fields.append(spread.reshape(blocks.shape))
-    return Dictionary(step, orders, np.concatenate(fields))
+        fields[level] = spread.reshape(blocks.shape)
+    return Dictionary(step, orders, fields.reshape(-1, *blocks.shape[1:]))
