@@ -51,29 +51,32 @@ def sphere_lead_field(
     points = np.ascontiguousarray(points_mm, dtype=float) / spheres.radii_mm[-1]
     radii = np.linalg.norm(points, axis=1)
     units = points / np.maximum(radii, 1e-300)[:, None]
-    along_e, along_p = sums = np.zeros((2, len(points), len(directions)))
-    work = np.empty((2, len(directions)))
-    coefficients = series_coefficients(spheres, n_terms)
-    _sum_series(coefficients, radii, units @ directions.T, sums, work)
-    field = np.multiply(along_e.T[..., None], directions[:, None], order="C")
-    field -= along_p.T[..., None] * units
+    field, work = np.empty((len(directions), len(points), 3)), np.empty((5, len(directions)))
+    directions = np.ascontiguousarray(directions, dtype=float)
+    _sum_series(series_coefficients(spheres, n_terms), radii, units, directions, field, work)
     return field
 
 
 @kernel(fastmath=True)
-def _sum_series(coefficients: Array, radii: Array, cosines: Array, out: Array, work: Array) -> None:
+def _sum_series(
+    coefficients: Array, radii: Array, units: Array, toward: Array, out: Array, work: Array
+) -> None:
     """Sum c_n |p|^(n-1) (P'_n e - P'_(n-1) p/|p|), the gradient of c_n |p|^n P_n(e·p/|p|)."""
-    along_e, along_p, slope, previous = out[0], out[1], work[0], work[1]
+    along_e, along_p, slope, previous, cosines = work[0], work[1], work[2], work[3], work[4]
     for p in range(len(radii)):
+        x, y, z, power = units[p, 0], units[p, 1], units[p, 2], 1.0
         for e in range(len(slope)):
-            slope[e], previous[e] = 1.0, 0.0
-        power = 1.0
+            along_e[e], along_p[e], slope[e], previous[e] = 0.0, 0.0, 1.0, 0.0
+            cosines[e] = x * toward[e, 0] + y * toward[e, 1] + z * toward[e, 2]
         for n in range(1, len(coefficients) + 1):
             weight, rise, fall = coefficients[n - 1] * power, (2 * n + 1) / n, (n + 1) / n
             for e in range(len(slope)):
                 now, before = slope[e], previous[e]
-                along_e[p, e] += weight * now
-                along_p[p, e] += weight * before
-                slope[e], previous[e] = rise * cosines[p, e] * now - fall * before, now
+                along_e[e] += weight * now
+                along_p[e] += weight * before
+                slope[e], previous[e] = rise * cosines[e] * now - fall * before, now
             if (power := power * radii[p]) < 1e-14:
                 break
+        for e in range(len(slope)):
+            for k in range(3):
+                out[e, p, k] = along_e[e] * toward[e, k] - along_p[e] * units[p, k]

@@ -5,7 +5,7 @@ other property of a source is a function of standard normal numbers, so that a s
 those in ways that keep their prior, and `log_prior` leaves them out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Target(NamedTuple):
     """The posterior, in directions in which errors and diffuse activity are independent.
 
     data: (column, direction). column_shares: (column,), of their power.
-    fields: (width, point, orientation, direction). skulls: (skull, direction), factors on them.
+    patches: (width, point, orientation, k). Times axes (direction, k) and units (width,), they are
+        the fields of unit moments. skulls: (skull, direction), factors on those.
     weights: (level, column, direction), the inverse deviations at each level of diffuse activity.
     log_weights: (level,), the sums of their logarithms.
     limits: (3, n), the normal numbers at which each width, level and skull gives way to the next.
@@ -50,7 +51,9 @@ class Target(NamedTuple):
 
     data: Array
     column_shares: Array
-    fields: Array
+    patches: Array
+    axes: Array
+    units: Array
     skulls: Array
     weights: Array
     log_weights: Array
@@ -123,23 +126,36 @@ def moment_share(of_dipole: float, of_column: float) -> float:
 
 
 @kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
+def fill_field(target: Target, width: int, point: int, fields: Array) -> None:
+    """Three orientations at once, which are all the first if there is only one."""
+    patch, axes, last = target.patches[width, point], target.axes, fields.shape[2] - 1
+    for i in range(len(axes)):
+        x = y = z = 0.0
+        for k in range(axes.shape[1]):
+            x, y = x + patch[0, k] * axes[i, k], y + patch[last // 2, k] * axes[i, k]
+            z += patch[last, k] * axes[i, k]
+        for axis, value in ((0, x), (last // 2, y), (last, z)):
+            fields[width, point, axis, i] = target.units[width] * value
+
+
+@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
 def log_likelihood(
-    target: Target, state: Array, dipoles: Array, n_dipoles: int, rows: Array, gram: Array
+    target: Target, fields: Array, state: Array, dipoles: Array, count: int, scratch: Any
 ) -> float:
     """Of each column y with its covariance I + F F', by Woodbury's identity.
 
     The Cholesky factor of I + F'F, continued through y, leaves the misfit on y's diagonal.
-    `rows` and `gram` are scratch.
+    It takes the first `count` of the `dipoles`, whose `fields` must have been filled.
     """
     level, skull, variance = shared_values(target, state)
-    fields, weights, data = target.fields, target.weights, target.data
+    weights, data, (rows, gram) = target.weights, target.data, scratch
     n_orient, n_directions = fields.shape[2:]
     total = target.log_weights[level]
     for column in range(len(data)):
         rank, determinant = 0, 1.0
         for i in range(n_directions):
             rows[-1, i] = weights[level, column, i] * target.skulls[skull, i]
-        for dipole in range(n_dipoles):
+        for dipole in range(count):
             point, width = int(dipoles[dipole, POINT]), int(dipoles[dipole, WIDTH])
             share = moment_share(dipoles[dipole, SHARE], target.column_shares[column])
             a, b, c = dipoles[dipole, 0], dipoles[dipole, 1], dipoles[dipole, 2]

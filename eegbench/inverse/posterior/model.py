@@ -45,7 +45,7 @@ class Posterior:
     """Draws of the sources.
 
     dipoles: (draw, dipole, 7), as in `density`. shared: (draw, 3), its `shared_values`.
-    to_directions: (direction, sensor). units: (width,), the current of a unit moment of `target`.
+    to_directions: (direction, sensor).
     """
 
     dipoles: Array
@@ -54,7 +54,6 @@ class Posterior:
     target: Target
     to_directions: Array
     patches: Dictionary
-    units: Array
 
     @property
     def points(self) -> Array:
@@ -73,18 +72,22 @@ class Posterior:
         """With the draws of another run of the sampler."""
         voxels = np.ascontiguousarray(np.argwhere(self.target.voxels >= 0))
         voxels_mm = self.target.corner_mm + self.target.voxel_mm * voxels
-        dipoles, shared = draw_dipoles(self.target, voxels_mm, self.dipoles.shape[1], n_draws, rng)
+        room, most = np.empty_like(self.target.patches), self.dipoles.shape[1]
+        dipoles, shared = draw_dipoles(self.target, room, voxels_mm, most, n_draws, rng)
         return replace(
             self,
             dipoles=np.vstack([self.dipoles, dipoles]),
             shared=np.vstack([self.shared, shared]),
         )
 
+    def fields(self) -> Array:
+        """Of unit currents: (draw, dipole, orientation, direction)."""
+        widths = self.dipoles[..., WIDTH].astype(int)
+        return self.target.patches[widths, self.points] @ self.target.axes.T
+
     def whitened_fields(self) -> Array:
-        """Of unit currents, as in the first column: (draw, dipole, direction, orientation)."""
-        widths, levels = self.dipoles[..., WIDTH].astype(int), self.shared[:, 0].astype(int)
-        fields = self.target.fields[widths, self.points] / self.units[widths, None, None]
-        return (fields * self.target.weights[levels, 0, None, None]).mT
+        """As in the first column: (draw, dipole, direction, orientation)."""
+        return (self.fields() * self.target.weights[self.shared[:, 0].astype(int), :1, None]).mT
 
     def filters(self) -> Array:
         """From sensors to each dipole's mean current: (draw, dipole, orientation, sensor).
@@ -93,12 +96,12 @@ class Posterior:
         """
         target, dipoles, shared, points = self.target, self.dipoles, self.shared, self.points
         (levels, skulls), widths = shared[:, :2].T.astype(int), dipoles[..., WIDTH].astype(int)
-        n_orient = target.fields.shape[2]
+        n_orient, units = self.problem.n_orient, target.units[widths, None, None]
         axes = dipoles[..., :n_orient]
         spans = np.sqrt(n_orient) * axes[..., None] * axes[..., None, :]
         spans[~axes.any(axis=2)] = np.eye(n_orient)
         spans[points < 0] = 0
-        fields = spans @ target.fields[widths, points] * target.skulls[skulls, None, None]
+        fields = spans @ self.fields() * units * target.skulls[skulls, None, None]
         shares = moment_share.py_func(dipoles[..., SHARE], target.column_shares[:, None, None])
         precisions = (1 / (shares * shared[:, 2:])).repeat(n_orient, axis=2)
         weights = target.weights[levels].swapaxes(0, 1)[:, :, None]
@@ -108,8 +111,7 @@ class Posterior:
         # Each column has its own filter, and whatever else the data hold gets the weakest one's.
         own = (by_column - by_column[-1]) @ target.data[:, None, :, None]
         joined = by_column[-1] + own[..., 0].transpose(1, 2, 0) @ np.linalg.pinv(target.data.T)
-        currents = spans @ joined.reshape(fields.shape) * self.units[widths, None, None]
-        return currents @ self.to_directions
+        return spans @ joined.reshape(fields.shape) * units @ self.to_directions
 
 
 def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) -> Posterior:
@@ -129,12 +131,13 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     units = np.sqrt(
         loudness.sum() / diffuse.mean() * len(problem.positions_mm) * powers[0] / powers
     )
-    fields = patches.fields.reshape(len(units), -1, len(basis)) @ (units[:, None, None] * axes)
     lattice = lattice_of(problem.positions_mm)
     target = Target(
         data,
         loudness / loudness.sum(),
-        fields.reshape(len(units), -1, problem.n_orient, len(basis)),
+        patches.fields.reshape(len(units), -1, problem.n_orient, len(basis)),
+        np.ascontiguousarray(axes.T),
+        units,
         _skulls(problem, axes.T, basis, profile),
         weights,
         np.log(weights).sum(axis=(1, 2)),
@@ -149,7 +152,7 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     # A dipole takes three numbers for its place, up to two for its axis, and one in each column.
     most = max(min(most, data.size // (2 + problem.n_orient + len(data))), 1)
     dipoles, shared = np.empty((0, most, DIPOLE_SIZE)), np.empty((0, 3))
-    empty = Posterior(dipoles, shared, problem, target, to_directions, patches, units)
+    empty = Posterior(dipoles, shared, problem, target, to_directions, patches)
     return empty.with_more(n_draws, rng)
 
 

@@ -19,7 +19,9 @@ from eegbench.inverse.posterior.density import (
     STRENGTH,
     TILT,
     TURNING,
+    WIDTH,
     Target,
+    fill_field,
     log_likelihood,
     log_prior,
     shared_values,
@@ -31,17 +33,18 @@ _STEPS_PER_SWAP, _SWAPS_PER_DRAW, _LEAST_BURN_IN = 6, 4, 500
 
 @kernel(error_model="numpy")
 def draw_dipoles(
-    target: Target, voxels_mm: Array, most: int, n_draws: int, rng: Generator
+    target: Target, fields: Array, voxels_mm: Array, most: int, n_draws: int, rng: Generator
 ) -> tuple[Array, Array]:
     """Returns `dipoles` (draw, most, 7), with a point of -1 for absent ones, and `shared_values`.
 
+    fields: room like `target.patches`. A short run visits a third of them, and fills only those.
     voxels_mm: (n, 3), the corner of each voxel that has a point.
     """
-    n_chains, size = len(_TEMPERINGS), most * target.fields.shape[2] + 2
-    rows, gram = np.empty((size, target.data.shape[1])), np.empty((size, size))
+    n_chains, size = len(_TEMPERINGS), most * fields.shape[2] + 2
+    scratch = np.empty((size, target.data.shape[1])), np.empty((size, size))
     states, state = np.zeros((n_chains, most + 2, STATE_SIZE)), np.zeros((most + 2, STATE_SIZE))
     drawn, shared = np.empty((n_draws, most, DIPOLE_SIZE)), np.empty((n_draws, 3))
-    dipoles = np.ones((most, DIPOLE_SIZE))
+    dipoles, unfilled = np.ones((most, DIPOLE_SIZE)), np.ones(fields.shape[:2])
     fits, priors, order = np.full(n_chains, -np.inf), np.zeros(n_chains), list(range(n_chains))
     has_axes = target.turning_limit < np.inf
     for turn in range(
@@ -54,7 +57,12 @@ def draw_dipoles(
                 prior, n_dipoles = log_prior(target, state, dipoles)
                 if prior == -np.inf:
                     continue
-                fit = log_likelihood(target, state, dipoles, n_dipoles, rows, gram)
+                for dipole in range(n_dipoles):
+                    width, point = int(dipoles[dipole, WIDTH]), int(dipoles[dipole, POINT])
+                    if unfilled[width, point]:
+                        fill_field(target, width, point, fields)
+                        unfilled[width, point] = 0
+                fit = log_likelihood(target, fields, state, dipoles, n_dipoles, scratch)
                 gain = _TEMPERINGS[rank] * (fit - fits[chain]) + prior - priors[chain]
                 if gain > -rng.standard_exponential():
                     _copy(state, states[chain])

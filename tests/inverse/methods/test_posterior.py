@@ -28,6 +28,10 @@ PROBLEM = small_problem(n_electrodes=40)
 FIELDS = PROBLEM.gain.reshape(len(PROBLEM.gain), -1, 3)
 
 
+def fields_of(target):
+    return target.patches @ target.axes.T * target.units[:, None, None, None]
+
+
 def solve(problem, seed=0, **parameters):
     return inverse_methods["dipole-auto"](problem, np.random.default_rng(seed), **parameters)
 
@@ -67,7 +71,9 @@ def test_the_draws_follow_the_posterior_that_enumeration_gives():
     def evidence(points):
         """Student's density with 6 degrees of freedom, averaged over the prior of all else."""
         deviations = np.sqrt(variances * softmax(powers[:, : len(points)], axis=1))
-        fields = target.fields[0, points, 0] * (skulls * weights)[:, None] * deviations[..., None]
+        fields = (
+            fields_of(target)[0, points, 0] * (skulls * weights)[:, None] * deviations[..., None]
+        )
         shapes, data = np.eye(weights.shape[1]) + fields.mT @ fields, weights * target.data
         misfits = np.sum(data * np.linalg.solve(shapes, data[..., None])[..., 0], axis=1)
         volumes = np.log(weights).sum(axis=1) - np.linalg.slogdet(shapes)[1] / 2
@@ -93,7 +99,7 @@ def test_the_likelihood_is_students_density_of_each_column():
     def written_out(dipoles):
         blocks = []
         for of_column, weights in zip(target.column_shares, target.weights[level], strict=True):
-            fields = target.fields[0, dipoles[:, 3].astype(int)] * target.skulls[skull]
+            fields = fields_of(target)[0, dipoles[:, 3].astype(int)] * target.skulls[skull]
             fields *= np.sqrt(variance / (1 / dipoles[:, 6] + 1 / of_column - 1))[:, None, None]
             sides = np.sqrt(3) * np.einsum("do,dos->ds", dipoles[:2, :3], fields[:2])
             pair = sides.T @ [[1, 0.7], [0.7, 1]] @ sides
@@ -110,8 +116,11 @@ def test_the_likelihood_is_students_density_of_each_column():
                 [0, 0, 0, third, 0, 0, 0.2],
             ]
         )
+        filled = np.full_like(target.patches, np.nan)
+        for point in (first, second, third):
+            density.fill_field(target, 0, point, filled)
         scratch = np.empty((11, target.data.shape[1])), np.empty((11, 11))
-        ours = density.log_likelihood(target, state, dipoles, 3, *scratch)
+        ours = density.log_likelihood(target, filled, state, dipoles, 3, scratch)
         differences.append(ours - written_out(dipoles))
     assert differences[0] == pytest.approx(differences[1], abs=1e-4)
 
@@ -119,7 +128,7 @@ def test_the_likelihood_is_students_density_of_each_column():
 def test_where_the_data_say_nothing_the_draws_follow_the_prior():
     rng = np.random.default_rng(0)
     posterior = sample_posterior(signal_of(small_response(32)), 3, 100, rng)
-    blind = posterior.target._replace(fields=0 * posterior.target.fields)
+    blind = posterior.target._replace(units=0 * posterior.target.units)
     drawn = replace(posterior, target=blind).among(slice(0)).with_more(6000, rng)
     first = drawn.dipoles[:, 0]
     widths = np.bincount(first[:, density.WIDTH].astype(int)) / len(first)
