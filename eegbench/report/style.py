@@ -41,6 +41,7 @@ _SETTINGS: dict[Any, Any] = {
     "lines.markersize": 4,
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    "pdf.compression": 4,
     # A dollar sign in a user's name is text. Pass `parse_math=True` to a label that is a formula.
     "text.parse_math": False,
 }

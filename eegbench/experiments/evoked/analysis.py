@@ -137,26 +137,26 @@ def _analyse(
     prefix = "" if is_lead else f"{subject.name}, {condition}: "
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
 
+    tasks: list[Callable[[], Any]] = [partial(invert, fitter, it) for it in plan.methods]
+    tasks.append(partial(plan.filter_for, subject))
     # With spare tasks, the first method, on which most work waits, could be the last to start.
-    task, title = partial(invert, fitter), "Inverting" * is_lead
-    inversions = in_order(plan.run, task, plan.methods, title, plan.run.size)
+    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
     is_whole = config.all_maps or not is_member
 
-    def cluster(currents: Filter) -> Clusters | None:
+    def cluster() -> Clusters | None:
         if not subject.is_group or (band and not band.noise):
             return None
         return clusters_of(fitter, currents, plan.moment, config.permutations)
 
-    def test_and_write() -> tuple[pd.DataFrame, Filter, pd.DataFrame]:
-        currents = plan.filter_for(subject)
+    def test_and_write() -> tuple[pd.DataFrame, pd.DataFrame]:
         # A method that shapes its filter to the average can make noise look consistent over
         # the trials. A test at the sensors owes nothing to the method, so it comes first.
         if (threshold := facts.t2_threshold) and not response.stands_out(config.alpha):
             threshold = np.inf
         t2_tests = [partial(with_t2, fitter, it, found[it.label], threshold) for it in plan.methods]
-        tasks: list[Callable[[], Any]] = [partial(cluster, currents), *t2_tests]
+        tasks: list[Callable[[], Any]] = [cluster, *t2_tests]
         clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead)
         peaks = peak_table([it.row for it in tested], tested=bool(facts.t2_threshold))
         maps = {it.row["method"]: it.maps for it in tested if it.maps}
@@ -167,14 +167,11 @@ def _analyse(
         if is_whole:
             export_maps(results, head, config.head.file, folder, with_space=is_lead)
         if band:
-            return peaks, currents, pd.DataFrame(columns=["value"])
-        return peaks, currents, region_courses(trials, currents, float(np.mean(facts.span_s)))
+            return peaks, pd.DataFrame(columns=["value"])
+        return peaks, region_courses(trials, currents, float(np.mean(facts.span_s)))
 
-    tasks: list[Callable[[], Any]] = [
-        partial(_answer, plan, fitter, found, method, is_member),
-        test_and_write,
-    ]
-    located, (peaks, currents, regions) = in_order(plan.run, call, tasks)
+    tasks = [partial(_answer, plan, fitter, found, method, is_member), test_and_write]
+    located, (peaks, regions) = in_order(plan.run, call, tasks)
     if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
 

@@ -170,7 +170,7 @@ def _patches(
     orders = orders.round().clip(0, _MOST_DIFFUSION_STEPS).astype(int)
     reduced = Problem(basis @ gain, basis[:, :0], positions_mm, neighbours, n_orient)
     patches = patch_dictionary(reduced, orders.tolist())
-    return brain, basis, patches, np.sum(patches.fields.reshape(len(orders), -1) ** 2, axis=1)
+    return brain, basis, patches, np.vecdot(*[patches.fields.reshape(len(orders), -1)] * 2)
 
 
 def _skulls(problem: Problem, axes: Array, basis: Array, profile: Array) -> Array:

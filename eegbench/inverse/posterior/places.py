@@ -82,7 +82,7 @@ def _modes(positions: Array) -> tuple[Array, Array]:
         squares = cdist(some, few.reshape(-1, 3), "sqeuclidean").reshape(len(some), len(few), -1)
         centre = some[np.sqrt(squares.min(axis=2) + _SOFTENING_MM**2).sum(axis=1).round(6).argmin()]
         for _ in range(_MEDIAN_STEPS):
-            squares = np.sum((free - centre) ** 2, axis=2)
+            squares = cdist([centre], free.reshape(-1, 3), "sqeuclidean").reshape(len(free), -1)
             nearest, least = squares.argmin(axis=1), squares.min(axis=1)
             # Within a mode's own breadth all draws pull alike, so the seed moves it less.
             pulls = (least + np.median(least) + _SOFTENING_MM**2) ** -0.5
