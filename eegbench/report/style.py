@@ -56,7 +56,7 @@ def house_style() -> AbstractContextManager[None]:
 
 
 def figure_files(draw: Callable[[], Figure], dpi: int) -> dict[str, Array]:
-    png, pdf = io.BytesIO(), io.BytesIO()
+    files = {"png": (png := io.BytesIO()), "pdf": (pdf := io.BytesIO())}
     with house_style():
         figure = draw()
         figure.set_dpi(dpi)
@@ -67,7 +67,6 @@ def figure_files(draw: Callable[[], Figure], dpi: int) -> dict[str, Array]:
         figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 4})
         # Without a date, the same results give the same file.
         figure.savefig(pdf, format="pdf", dpi=_PRINT_DPI, metadata={"CreationDate": None})
-    files = {"png": png, "pdf": pdf}
     return {suffix: np.frombuffer(file.getvalue(), np.uint8) for suffix, file in files.items()}
 
 

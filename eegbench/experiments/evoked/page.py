@@ -310,11 +310,8 @@ def _peak_table(results: EvokedResults) -> Table:
     caption = f"Positions are in {facts.frame} coordinates: x right, y front, z up."
     status = peaks["status"]
     if facts.t2_threshold:
-        shown = shown.assign(
-            t2=peaks["t2"],
-            t2_mm=_positions(peaks, T2_POSITION),
-            significant_points=peaks["significant_points"],
-        )
+        shown = shown.assign(t2=peaks["t2"], t2_mm=_positions(peaks, T2_POSITION))
+        shown["significant_points"] = peaks["significant_points"]
         of_t2 = peaks["t2_status"].fillna("ok")
         status = status.where((of_t2 == "ok") | (of_t2 == status), status + ", T² " + of_t2)
         caption += (

@@ -62,14 +62,8 @@ def pooled(name: str, runs: Sequence[Trials]) -> Trials:
     if len(data) < sum(counts) and not isinstance(runs[0], Powers):
         data = np.average([it.data.mean(axis=0) for it in runs], axis=0, weights=counts)[None]
     events = ", ".join(dict.fromkeys(event for it in runs for event in it.event.split(", ")))
-    return replace(
-        runs[0],
-        name=name,
-        event=events,
-        data=data,
-        numbers=numbers[: len(data)],
-        n_averaged=sum(counts),
-    )
+    numbers, total = numbers[: len(data)], sum(counts)
+    return replace(runs[0], name=name, event=events, data=data, numbers=numbers, n_averaged=total)
 
 
 def repeats(

@@ -36,9 +36,8 @@ _LISTED_PEAKS = 5
 
 def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     methods = _methods(config)
-    provenance = Provenance(
-        seeds={entry.label: derive_seed(config.seed, entry.method.name) for entry in methods},
-    )
+    seeds = {entry.label: derive_seed(config.seed, entry.method.name) for entry in methods}
+    provenance = Provenance(seeds=seeds)
     lead, members = _lead(config, run, provenance)
     moment = _moment(config, lead, folder)
     plan = AnalysisPlan(run, config, methods, moment, folder, lead)

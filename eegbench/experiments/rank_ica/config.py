@@ -248,10 +248,7 @@ def line_up(config: RankConfig) -> tuple[list[Chosen], list[MethodFacts]]:
         )
     labels = [*(chosen.label for chosen, _ in entries), *config.unmixing]
     sphering = entries[labels.index(SPHERING)][1]
-    taken = [
-        *_RESERVED_LABELS,
-        *[SPHERING] * bool(sphering.name != SPHERING or sphering.changed),
-    ]
+    taken = [*_RESERVED_LABELS, *[SPHERING] * bool(sphering.name != SPHERING or sphering.changed)]
     for label in labels:
         if label in taken or labels.count(label) > 1:
             raise InputError(

@@ -58,11 +58,8 @@ def decompose(
         reduced = axes.astype(recording.data.dtype) @ recording.data
         recording = Recording(reduced, recording.sfreq, recording.segments)
     fitted = fit(method, parameters, recording, seed)
-    return vars(fitted.result) | {
-        "matrix": fitted.result.matrix @ axes,
-        "seconds": fitted.seconds,
-        "stochastic": fitted.stochastic,
-    }
+    facts = {"seconds": fitted.seconds, "stochastic": fitted.stochastic}
+    return vars(fitted.result) | {"matrix": fitted.result.matrix @ axes} | facts
 
 
 def taken(recording: Recording, pieces: Array, plants: Plants | None = None) -> Recording:

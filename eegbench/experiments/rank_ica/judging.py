@@ -37,8 +37,9 @@ _JADE, _MOST_JADE_DIMENSIONS = ("jade", "shibbs"), 100
 _MOST_MEASURED, _MOST_MEASURED_IF_LONG = 8, 3
 _COPIES_OF_THE_DATA = 3
 _BYTES_IN_COPIES = 2**30
-_FIT_SECONDS = dict.fromkeys(("extended-infomax", "icaml", "pearson", "amica"), 25)
-_FIT_SECONDS |= dict.fromkeys(("infomax", "picard", "picard-o", "erica", "eea", "jade"), 10)
+# The seconds of a fit, for each 1e9 of rank² × samples.
+FIT_SECONDS = defaultdict(lambda: 2, dict.fromkeys(("extended-infomax", "icaml", "pearson"), 25))
+FIT_SECONDS |= dict.fromkeys(("infomax", "picard", "picard-o", "amica", "erica", "eea", "jade"), 10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +107,8 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
         first |= {
             it: {"status": "skipped", "message": why} for it in _JADE if it in context.screened
         }
-    later = sorted((it for it in ours if it not in first), key=lambda it: -fit_cost(ours[it]))
     # The slowest go first, so that no worker is left with one of them at the end.
+    later = sorted((it for it in ours if it not in first), key=lambda it: -FIT_SECONDS[it])
     working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
     tasks: dict[str, Callable[[], Any]] = {
@@ -124,11 +125,6 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
     screen = partial(_judge_screened, context, planted, rivals)
     judged |= _by_label(context, {it: partial(screen, ours[it]) for it in later}, "Fitting")
     return {label: judged.get(label) or [first[label]] for label in {**ours, **given}}
-
-
-def fit_cost(chosen: Chosen) -> int:
-    """The usual seconds of a fit, for each 1e9 of rank² × samples."""
-    return _FIT_SECONDS.get(chosen.method.name, 2)
 
 
 def planted_samples(recording: Recording, methods: Sequence[Chosen], halvings: int = 0) -> int:
@@ -189,13 +185,13 @@ def _judge_method(context: IcaContext, chosen: Chosen, fitted: Values) -> list[V
     holds_out = context.holds_out and len(fitted["matrix"]) == len(context.recording.data)
     fits = [*range(context.config.repeats if stochastic else 1), *["held out"] * holds_out]
     repeats = in_order(context.run, judge_one, fits, at_once=context.at_once and 1)
-    whole, held_out = repeats[0], repeats.pop() if holds_out else {}
+    whole = repeats[0]
+    whole |= repeats.pop() if holds_out else {}
     if len(matrices := [own["matrix"] for own in repeats if "maps" in own]) > 1:
         arguments = {"matrices": matrices, "covariance": context.recording.covariance}
         whole |= context(_what(chosen, "seeds"), scoring.agreement, **arguments)
     elif stochastic is not None and not stochastic:
         whole["seed_agreement"] = 1.0
-    whole |= held_out
     return repeats
 
 
@@ -320,9 +316,8 @@ def _scored_fit(context: IcaContext, chosen: Chosen, repeat: int, fitted: Values
 
 def _judge_matrix(context: IcaContext, label: str) -> list[Values]:
     if isinstance(matrix := context.dataset.given[label], str):
-        context.provenance.failures.append(
-            Failure(f"{context.dataset.name}: {label}", "error", matrix)
-        )
+        failure = Failure(f"{context.dataset.name}: {label}", "error", matrix)
+        context.provenance.failures.append(failure)
         return [{"status": "error", "message": matrix}]
     unmixing = Unmixing(matrix @ context.recording.basis.T)
     return [{"status": "ok"} | _score(context, label, unmixing, as_given=matrix)]

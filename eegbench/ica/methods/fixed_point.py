@@ -1,6 +1,7 @@
 """Fixed-point iterations on a rotation of white data."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -133,13 +134,13 @@ def thin_ica(
         # Each statistic's gradient counts by the statistic itself, times a weight for its order.
         skewness, kurtosis = white.turn_to(rows)
         third, fourth = 2.25 * skewness, kurtosis - 3
-        products = white.scored(nonlinearities.cubic_score(third, fourth))[0]
+        products = white.scored(partial(nonlinearities.cubic_score, third, fourth))[0]
         lagged = rows @ R
         second = np.einsum("kr,kri->ri", 1.5 * np.vecdot(lagged, rows), lagged)
         return second + products / white.n_times - 3 * fourth[:, None] * rows
 
-    start = np.eye(len(whitening))
-    return _iterate(step, start, _largest_change, tolerance, max_iterations).after(whitening)
+    start, largest = np.eye(len(whitening)), partial(_distance, order=np.inf)
+    return _iterate(step, start, largest, tolerance, max_iterations).after(whitening)
 
 
 class _Outputs(Blocks):
@@ -196,13 +197,9 @@ def _newton(blocks: Iterable[list[Array]], rows: Array, score: nonlinearities.Sc
     return products - slopes[:, None] * rows
 
 
-def _distance(rows: Array, previous: Array) -> float:
-    return float(np.linalg.norm(rows - previous))
+def _distance(rows: Array, previous: Array, order: float = 2) -> float:
+    return float(np.linalg.norm((rows - previous).ravel(), order))
 
 
 def _cosine_change(rows: Array, previous: Array) -> float:
     return float(1 - np.vecdot(rows, previous).min())
-
-
-def _largest_change(rows: Array, previous: Array) -> float:
-    return float(np.abs(rows - previous).max())

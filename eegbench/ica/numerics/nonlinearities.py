@@ -45,11 +45,6 @@ def gauss_score(y: Array, out: Array) -> Array:
     return np.vecdot(bell, 1 - squares)
 
 
-def cubic_score(square: Array, cube: Array) -> Score:
-    """square * y^2 + cube * y^3, with coefficients for each row."""
-    return partial(_cubic, square, cube)
-
-
 def log_cosh_density(y: Array, slopes: Array) -> Array:
     """The energy ln cosh y, whose score is tanh."""
     if y.dtype == np.float32:
@@ -172,7 +167,8 @@ def add_moments(y: Array, moments: Array) -> None:
 
 
 @kernel(fastmath=FAST_MATH)
-def _cubic(square: Array, cube: Array, y: Array, out: Array) -> Array:
+def cubic_score(square: Array, cube: Array, y: Array, out: Array) -> Array:
+    """square * y^2 + cube * y^3, with coefficients for each row."""
     slopes = np.empty(len(y))
     for i in range(len(y)):
         a, b, total = np.float32(square[i]), np.float32(cube[i]), np.float32(0)

@@ -30,12 +30,7 @@ _SORRENTINO = (
 _MOST_SWEEPS = 5
 
 
-@inverse_method(
-    "dipole-scan",
-    citation=_MOSHER,
-    temporal=True,
-    tuning={"n_dipoles": (1, 2, 3, 4)},
-)
+@inverse_method("dipole-scan", citation=_MOSHER, temporal=True, tuning={"n_dipoles": (1, 2, 3, 4)})
 def dipole_scan(problem: Problem, rng: Generator, *, n_dipoles: Count = 1) -> Estimate:
     """The dipole that fits all samples best, by least squares at every point of the grid.
 

@@ -11,6 +11,8 @@ from eegbench.inverse.methods import blocks
 Depth = Annotated[float, Field(ge=0, le=1)]
 DEPTHS = {"depth": (0.0, 0.5, 0.8, 1.0)}
 
+# Beyond the lead field's strongest directions, the head's error hides what sources put there.
+MOST_DIRECTIONS = 64
 # The weight of a point's hidden field, where it is standardised.
 _HIDDEN_WEIGHT = 0.03
 

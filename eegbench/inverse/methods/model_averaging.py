@@ -13,7 +13,7 @@ from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
 from eegbench.heads.atlas import region_names
 from eegbench.inverse.methods.blocks import flat, point_blocks
-from eegbench.inverse.methods.gains import DEPTHS, Depth, whole_gain
+from eegbench.inverse.methods.gains import DEPTHS, MOST_DIRECTIONS, Depth, whole_gain
 from eegbench.inverse.methods.kernels import smooth_prior
 from eegbench.inverse.methods.patches import spread_order
 from eegbench.inverse.methods.signals import no_sources, signal_of
@@ -26,8 +26,6 @@ _TEMPLATE_ENDS_MM = (-103.0, 68.0, 76.0)
 _ENDS_WITHIN_MM = 15.0
 _MOST_PARTS = 68
 _POINTS_PER_PART = 8
-# Further directions at the sensors hold too little of any region's field to tell regions apart.
-_MOST_MODES = 64
 _MOST_EXPANSIONS = 12
 # The candidates for a model's signal power over the data's.
 _STRENGTHS = np.geomspace(1e-3, 1e3, 61)
@@ -133,7 +131,7 @@ def _regions(
     weighted = flat(smooth_prior(whole, neighbours, n_orient, depth, labels))[:, :n_seen]
     fields = flat(point_blocks(whole[:n_seen], n_orient))
     variances, modes = np.linalg.eigh(fields.T @ weighted)
-    modes = modes[:, -_MOST_MODES:]
+    modes = modes[:, -MOST_DIRECTIONS:]
     fields, weighted = fields @ modes, weighted @ modes / variances.mean()
     inside = np.repeat(labels, n_orient) == np.arange(labels.max() + 1)[:, None]
     return weighted, modes, np.array([fields[rows].T @ weighted[rows] for rows in inside])

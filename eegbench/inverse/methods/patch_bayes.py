@@ -1,7 +1,6 @@
 """Sparse Bayesian learning over patches: FLEX-Champagne and multiple sparse priors."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -10,12 +9,10 @@ from scipy.spatial import KDTree
 
 from eegbench.core.records import Array, Estimate, Problem
 from eegbench.core.registry import inverse_method
-from eegbench.inverse.methods.patches import Order, doubling_orders, patch_dictionary, spread_order
+from eegbench.inverse.methods.patches import Order, doubling_orders, reduced_patches, spread_order
 from eegbench.inverse.methods.signals import MARGIN, MARGINS, Signal, no_sources, signal_of
 from eegbench.inverse.methods.sparse_bayes import channel_fields, learn_with_noise, unit_start
 
-# Further directions at the sensors hold almost nothing of any patch's field.
-_MOST_MODES = 64
 # Wide patches overlap, so one point in 1 + order / this is a centre.
 _ORDERS_PER_POINT = 4
 
@@ -47,8 +44,7 @@ def flex_champagne(
     orders, signal = doubling_orders(min_order, max_order), signal_of(problem)
     if signal is None:
         return Estimate(no_sources(problem))
-    modes, n_points = _spatial_modes(problem), len(problem.positions_mm)
-    dictionary = patch_dictionary(replace(problem, gain=modes @ problem.gain), orders)
+    (modes, dictionary), n_points = reduced_patches(problem, orders), len(problem.positions_mm)
     centres = spread_order(problem.positions_mm, n_points)
     counts = np.ceil(n_points / (1 + np.array(orders) / _ORDERS_PER_POINT)).astype(int)
     patches = np.concatenate([k * n_points + centres[:count] for k, count in enumerate(counts)])
@@ -84,8 +80,7 @@ def multiple_sparse_priors(
     """
     if (signal := signal_of(problem)) is None:
         return Estimate(no_sources(problem))
-    modes = _spatial_modes(problem)
-    dictionary = patch_dictionary(replace(problem, gain=modes @ problem.gain), [order])
+    modes, dictionary = reduced_patches(problem, [order])
     pairs = _mirrored_centres(problem.positions_mm, n_patches)
     single, pairs = np.unique(pairs), pairs[pairs[:, 0] != pairs[:, 1]]
     # Normals mirror by themselves, and a free moment does by the sign of x.
@@ -106,12 +101,6 @@ def _mirrored_centres(positions_mm: Array, count: int) -> Array:
     half = np.flatnonzero(centred[:, 0] <= 0)
     left = half[spread_order(centred[half], count)]
     return np.column_stack([left, KDTree(centred).query(centred[left] * [-1, 1, 1])[1]])
-
-
-def _spatial_modes(problem: Problem) -> Array:
-    """The gain's strongest directions, as orthonormal rows."""
-    gain = np.asarray(problem.gain, dtype=float)
-    return np.linalg.eigh(gain @ gain.T)[1].T[-_MOST_MODES:]
 
 
 def _learn(

@@ -1,7 +1,7 @@
 """Patches of current at every point, in several extents, and their fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -13,7 +13,7 @@ from eegbench.core.errors import InputError
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import flat
-from eegbench.inverse.methods.gains import gain_blocks
+from eegbench.inverse.methods.gains import MOST_DIRECTIONS, gain_blocks
 from eegbench.inverse.penalised.operators import local_means
 
 Order = Annotated[int, Field(ge=0, le=256)]
@@ -82,3 +82,10 @@ def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
             spread = step @ spread
         fields[level] = spread.reshape(blocks.shape)
     return Dictionary(step, orders, fields.reshape(-1, *blocks.shape[1:]))
+
+
+def reduced_patches(problem: Problem, orders: Sequence[int]) -> tuple[Array, Dictionary]:
+    """The gain's strongest directions as orthonormal rows, and the patches in them."""
+    gain = np.asarray(problem.gain, dtype=float)
+    modes = np.linalg.eigh(gain @ gain.T)[1].T[-MOST_DIRECTIONS:]
+    return modes, patch_dictionary(replace(problem, gain=modes @ gain), orders)

@@ -74,12 +74,8 @@ def pieces(neighbours: Array, n_points: int) -> Array:
 
 def factorise(matrix: sparse.sparray) -> SuperLU:
     """Factor a positive definite matrix or a Laplacian, in minimum-degree order, unpivoted."""
-    return splu(
-        sparse.csc_array(matrix),
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    )
+    columns, options = sparse.csc_array(matrix), {"SymmetricMode": True}
+    return splu(columns, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
 
 
 def by_point(columns: Array, n_orient: int) -> Array:

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.heads.volumes import lattice_of
-from eegbench.inverse.methods.patches import Dictionary, patch_dictionary
+from eegbench.inverse.methods.patches import Dictionary, reduced_patches
 from eegbench.inverse.methods.signals import Signal
 from eegbench.inverse.posterior.density import (
     DIPOLE_SIZE,
@@ -27,8 +27,6 @@ from eegbench.inverse.posterior.sampler import draw_dipoles
 MOST_DIPOLES, DRAWS = 5, 3500
 _WIDTHS_MM = np.array([0.0, 4.5, 7.5, 11.0, 15.0])
 
-# Beyond the lead field's strongest directions, the head's error hides what sources put there.
-_DIRECTIONS = 64
 _WIDTH_CHANCES, _MOST_DIFFUSION_STEPS = np.array([0.4, 0.28, 0.18, 0.1, 0.04]), 30
 # Current density varies little, so a moment grows with the area of cortex, which is at least this.
 _LEAST_WIDTH_MM = 4.0
@@ -74,20 +72,13 @@ class Posterior:
         voxels_mm = self.target.corner_mm + self.target.voxel_mm * voxels
         room, most = np.empty_like(self.target.patches), self.dipoles.shape[1]
         dipoles, shared = draw_dipoles(self.target, room, voxels_mm, most, n_draws, rng)
-        return replace(
-            self,
-            dipoles=np.vstack([self.dipoles, dipoles]),
-            shared=np.vstack([self.shared, shared]),
-        )
+        dipoles, shared = np.vstack([self.dipoles, dipoles]), np.vstack([self.shared, shared])
+        return replace(self, dipoles=dipoles, shared=shared)
 
     def fields(self) -> Array:
         """Of unit currents: (draw, dipole, orientation, direction)."""
         widths = self.dipoles[..., WIDTH].astype(int)
         return self.target.patches[widths, self.points] @ self.target.axes.T
-
-    def whitened_fields(self) -> Array:
-        """As in the first column: (draw, dipole, direction, orientation)."""
-        return (self.fields() * self.target.weights[self.shared[:, 0].astype(int), :1, None]).mT
 
     def filters(self) -> Array:
         """From sensors to each dipole's mean current: (draw, dipole, orientation, sensor).
@@ -162,15 +153,13 @@ def _patches(
 ) -> tuple[Array, Array, Dictionary, Array]:
     """G G', its strongest directions (direction, sensor), patches in them, each width's power."""
     gain = np.asarray(gain, dtype=float)
-    brain = gain @ gain.T
-    basis = np.linalg.eigh(brain)[1][:, -_DIRECTIONS:].T
     squares = np.sum(np.diff(positions_mm[neighbours], axis=1) ** 2, axis=(1, 2))
     # A step of diffusion adds about a quarter of an edge's square to the variance along an axis.
     orders = 4 * _WIDTHS_MM**2 / (squares.mean() if len(squares) else np.inf)
     orders = orders.round().clip(0, _MOST_DIFFUSION_STEPS).astype(int)
-    reduced = Problem(basis @ gain, basis[:, :0], positions_mm, neighbours, n_orient)
-    patches = patch_dictionary(reduced, orders.tolist())
-    return brain, basis, patches, np.vecdot(*[patches.fields.reshape(len(orders), -1)] * 2)
+    whole = Problem(gain, gain[:, :0], positions_mm, neighbours, n_orient)
+    basis, patches = reduced_patches(whole, orders.tolist())
+    return gain @ gain.T, basis, patches, np.vecdot(*[patches.fields.reshape(len(orders), -1)] * 2)
 
 
 def _skulls(problem: Problem, axes: Array, basis: Array, profile: Array) -> Array:

@@ -36,7 +36,8 @@ def estimate_of(posterior: Posterior, signal: Signal, rng: Generator) -> Estimat
     currents = filters @ signal.maps[:, :MOST_COMPONENTS]
     sizes = np.linalg.norm(currents, axis=(2, 3))
     sources = median_currents(some, filters, sizes, rng)
-    fields = np.einsum("mdi,disk->mdsk", members[:, ::every], some.whitened_fields() @ currents)
+    whitened = some.fields() * some.target.weights[some.shared[:, 0].astype(int), :1, None]
+    fields = np.einsum("mdi,disk->mdsk", members[:, ::every], whitened.mT @ currents)
     heights = np.linalg.norm(fields, axis=(2, 3)).mean(axis=1)
     twins = (members & (posterior.dipoles[..., TWIN] > 0))[..., 1:]
     together = np.einsum("adi,bdi->ab", members[..., :-1], twins, dtype=float) / twins.shape[1]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from eegbench.experiments.rank_ica import judging
+from eegbench.experiments.rank_ica.judging import FIT_SECONDS
 from eegbench.experiments.rank_ica.ranking import shortfalls
 from eegbench.experiments.rank_ica.stored import PLANTED
 from tests.experiments.rank_ica.files import saved, subject_raw
@@ -166,8 +167,8 @@ def test_a_long_wait_is_announced_once(rank, tmp_path, monkeypatch, caplog):
     settings = {"methods": ["fobi"], "rounds": 0, "repeats": 1, "held_out": False}
     rank(tmp_path / "data", **settings)
     assert "will take" not in caplog.text
-    six_minutes = {"fobi": 360e9 / (18**2 * 7000)}
-    monkeypatch.setattr("eegbench.experiments.rank_ica.waiting._FIT_SECONDS", six_minutes)
+    six_minutes = 360e9 / (18**2 * 7000)
+    monkeypatch.setitem(FIT_SECONDS, "fobi", six_minutes)
     rank(tmp_path / "data", **settings)
     assert caplog.text.count("will take about 12 minutes") == 1
 
