@@ -6,12 +6,15 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks.harness import LAST_VERSION, PROJECT, Row, released_tree
 from eegbench.core.folders import data_folder
+from eegbench.core.records import Array
 
 FIRST = "invert --method enet --method eloreta"
 # Each command, with its target.
@@ -38,14 +41,19 @@ def measure() -> Iterator[Row]:
             seconds(command, tree)
     seconds(WARM_UPS[-1] + WITH_OURS, PROJECT)
     for command, target in COMMANDS.items():
-        ours, theirs = (seconds(command, tree) for tree in trees)
+        ours, theirs = least(command, trees, 1 if command.startswith("rank-ica") else 3)
         what = f"`eegbench {command.replace('{samples}/', '')}`"
         yield Row(what, ours, LAST_VERSION, theirs, at_least=target)
         if command.startswith("rank-ica"):
             ours = seconds(command + WITH_OURS, PROJECT)
             yield Row("The same, with `ica-auto`", ours, LAST_VERSION, theirs, at_least=target)
-    ours, theirs = (seconds(FIRST, tree, compiled=False) for tree in trees)
+    ours, theirs = least(FIRST, trees, 3, compiled=False)
     yield Row(f"The first `eegbench {FIRST}`", ours, LAST_VERSION, theirs, at_least=2)
+
+
+def least(command: str, trees: Sequence[Path], repeats: int, **how: bool) -> Array:
+    """Each tree's least time. They take turns, so that a slow spell of the machine hits both."""
+    return np.min([[seconds(command, tree, **how) for tree in trees] for _ in range(repeats)], 0)
 
 
 def seconds(command: str, tree: Path, *, compiled: bool = True) -> float:

@@ -33,7 +33,9 @@ _RANKING = "--method infomax --set methods.infomax.max_iterations=2 --repeats 1 
 def speed() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         write_noise(path := Path(folder, "long.edf"), minutes=10)
-        ours, theirs = (_cost(script, path)[0] for script in (_OURS, _MNE))
+        # In turn, since the first to run waits longer for the system's fresh memory.
+        runs = [[_cost(script, path)[0] for script in (_OURS, _MNE)] for _ in range(3)]
+    ours, theirs = map(min, zip(*runs, strict=True))
     yield Row("Load and prepare 10 minutes", ours, "MNE, read and filter", theirs, at_least=2)
 
 

@@ -42,14 +42,18 @@ def test_a_stored_simulation_gives_the_stored_scores(tmp_path):
     )
     before, now = read_csv(FILES / "scores-simulated.csv"), results.tables["scores"]
     assert set(before.columns) <= set(now.columns)
+    # eLORETA's weights are iterated to 1e-4.
+    tolerances = np.where(before["method"] == "eloreta", 1e-4, 1e-6)
     for column in ("error_mm", "blur", "visibility", "dispersion_mm", "lambda"):
-        np.testing.assert_allclose(now[column], before[column], rtol=1e-6)
+        assert np.isclose(now[column], before[column], rtol=tolerances, atol=0).all(), column
     with (
         h5py.File(FILES / "estimates-simulated.h5") as old,
         h5py.File(tmp_path / "estimates.h5") as new,
     ):
         for method in old:
-            np.testing.assert_allclose(new[method]["sources"], old[method]["sources"], atol=1e-7)
+            stored = old[method]["sources"][()]
+            tolerance = 1e-4 * np.abs(stored).max() if method == "eloreta" else 1e-7
+            np.testing.assert_allclose(new[method]["sources"], stored, atol=tolerance)
 
 
 @pytest.mark.usefixtures("undrawn")

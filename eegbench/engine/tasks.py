@@ -55,14 +55,8 @@ class Batch(Generic[Item, Result]):
         with _starting:
             # joblib fixes the start method, which the user may yet want to choose.
             chosen = multiprocessing.get_start_method(allow_none=True)
-            parallel = Parallel(
-                threads,
-                backend="threading",
-                return_as="generator_unordered",
-                batch_size=1,
-                pre_dispatch="n_jobs",
-                verbose=0,
-            )
+            one_by_one = {"batch_size": 1, "pre_dispatch": "n_jobs", "verbose": 0}
+            parallel = Parallel(threads, "threading", "generator_unordered", **one_by_one)
             results = parallel(delayed(self._next_task)() for _ in turns)
             multiprocessing.set_start_method(chosen, force=True)
         try:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from eegbench.ica.measures.dipolarity import NEAR_DIPOLAR
 from eegbench.simulation import planting
 
 Values = dict[str, Any]
+Tasks = Mapping[str, Callable[[], Any]]
 
 # Half of a shorter recording is too little to fit anything on.
 _FEWEST_SAMPLES_PER_DIMENSION = 20
@@ -111,7 +113,7 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
     later = sorted((it for it in ours if it not in first), key=lambda it: -FIT_SECONDS[it])
     working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
-    tasks: dict[str, Callable[[], Any]] = {
+    tasks: Tasks = {
         "": partial(_planting_rounds, context, [ours[label] for label in working + later]),
         **{it: partial(_judge_method, context, ours[it], first[it]) for it in working},
         **{label: partial(_judge_matrix, context, label) for label in given},
@@ -218,7 +220,7 @@ def _planting_rounds(context: IcaContext, methods: Sequence[Chosen]) -> dict[str
         if "status" in (plants := context(what, rounds.plant, **arguments)):
             break
         fits = {it.label: partial(_fit, context, it, what, plants) for it in methods}
-        fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}").items()))
+        fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}", strict=True).items()))
         lost |= {it: _from("Planted fit", own) for it, own in fitted.items() if "status" in own}
         matrices = {label: own["matrix"] for label, own in fitted.items() if label not in lost}
         truth = {key: plants[key] for key in ("covariance", "with_plants", "maps")}
@@ -366,11 +368,12 @@ def _score(
 
 
 def _by_label(
-    context: IcaContext, tasks: Mapping[str, Callable[[], Any]], description: str = ""
+    context: IcaContext, tasks: Tasks, description: str = "", *, strict: bool = False
 ) -> dict[str, Any]:
-    """The tasks' results, in the tasks' order."""
+    """The tasks' results, in the tasks' order. strict: no spare task may overtake another."""
     description = description and f"{context.dataset.name}: {description}"
-    done = in_order(context.run, lambda task: task(), tasks.values(), description, context.at_once)
+    at_once = context.at_once or (context.run.size if strict else None)
+    done = in_order(context.run, call, tasks.values(), description, at_once)
     return dict(zip(tasks, done, strict=True))
 
 

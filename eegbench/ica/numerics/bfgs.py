@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import scipy
 
 from eegbench.core.records import Array
+from eegbench.engine.kernels import kernel
 
 Objective = Callable[[Array], tuple[float, Array]]
 
@@ -33,34 +34,38 @@ class InverseHessian:
     Products equal those of the dense matrix, whose size would be n_channels^4.
     """
 
-    def __init__(self, size: int, memory: int) -> None:
-        self._steps, self._changes = np.empty((2, memory, size))
-        self._overlaps = np.zeros((memory, memory), order="F")
-        self.count = 0
+    def __init__(self, size: int, memory: int, dtype: Any = float) -> None:
+        self._steps, self._changes = np.empty((2, memory, size), dtype=dtype)
+        self._overlaps, self.count = np.empty(memory), 0
 
     def update(self, step: Array, change: Array) -> None:
         """Learn from a `step` and the `change` of gradient over it, if it curves upwards."""
-        if step @ change > 1.5e-8 * np.linalg.norm(step) * np.linalg.norm(change):
-            if (k := self.count) == len(self._steps):
-                k -= 1
-                self._steps[:k], self._changes[:k] = self._steps[1:], self._changes[1:]
-                self._overlaps[:k, :k] = self._overlaps[1:, 1:]
-            self._steps[k], self._changes[k] = step, change
-            self._overlaps[: k + 1, k] = self._steps[: k + 1] @ change
-            self.count = k + 1
+        if (overlap := step @ change) > 1.5e-8 * np.linalg.norm(step) * np.linalg.norm(change):
+            k, self.count = self.count % len(self._steps), self.count + 1
+            self._steps[k], self._changes[k], self._overlaps[k] = step, change, overlap
 
     def times(self, vector: Array, start: Callable[[Array], Array] = np.asarray) -> Array:
-        """The two-loop recursion, with each loop as one triangular solve.
+        """The two-loop recursion.
 
         start: multiplies by the estimate that the updates improve; by default, the identity.
         """
-        if (k := self.count) == 0:
-            return start(vector)
-        # LAPACK reads the triangle in the first k rows, so that nothing is copied.
-        S, Y, R = self._steps[:k], self._changes[:k], self._overlaps[:, :k]
-        alpha = scipy.linalg.lapack.dtrtrs(R, S @ vector)[0]
-        rest = start(vector - alpha @ Y)
-        return rest + scipy.linalg.lapack.dtrtrs(R, np.diag(R) * alpha - Y @ rest, trans=1)[0] @ S
+        S, Y, overlaps = self._steps, self._changes, self._overlaps
+        order, shares = np.arange(self.count)[-len(S) :] % len(S), np.zeros(len(S))
+        rest = start(_loop(np.array(vector, float), S, Y, overlaps, order[::-1].copy(), shares))
+        return _loop(np.array(rest, float), Y, S, overlaps, order, -shares)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _loop(x: Array, along: Array, by: Array, overlaps: Array, order: Array, shares: Array) -> Array:
+    """In place: take from each share the part of x that lies `along`, and add that much of `by`."""
+    for k in order:
+        total = 0.0
+        for i in range(len(x)):
+            total += along[k, i] * x[i]
+        shares[k] = share = shares[k] - total / overlaps[k]
+        for i in range(len(x)):
+            x[i] += share * by[k, i]
+    return x
 
 
 class Bfgs:
@@ -70,7 +75,8 @@ class Bfgs:
         self.point = start
         self.evaluations = 0
         self._gradient_tolerance, self._step_tolerance = gradient_tolerance, step_tolerance
-        self._inverse = InverseHessian(len(start), _MOST_UPDATES)
+        # Reading so many updates takes as long as the objective, and single precision halves it.
+        self._inverse = InverseHessian(len(start), _MOST_UPDATES, np.float32)
         self._radius = 1.0
 
     def run(self, objective: Objective, max_evaluations: int) -> bool:
