@@ -31,9 +31,8 @@ def versions() -> dict[str, str]:
 @cache
 def installation() -> dict[str, str]:
     """All that a result of eegbench's own code depends on, as this process first found it."""
-    files = sorted(
-        path for path in PACKAGE.rglob("[!.]*") if path.is_file() and path.suffix != ".pyc"
-    )
+    # Another process may be writing bytecode just now, under a temporary name.
+    files = sorted(it for it in PACKAGE.rglob("[!.]*") if it.is_file() and ".pyc" not in it.name)
     listing = [f"{path.relative_to(PACKAGE).as_posix()} {checksum(path)}" for path in files]
     digest = join("files", *map(str.encode, listing)).hex()
     found = versions()

@@ -178,3 +178,12 @@ def test_each_built_in_method_has_its_own_key_and_the_same_in_another_process():
 
     assert {name: key(print, method=methods[name]) for name in theirs} == theirs
     assert len(set(theirs.values())) == len(theirs) > 30
+
+
+def test_bytecode_that_is_being_written_is_in_no_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(installation, "PACKAGE", tmp_path)
+    (tmp_path / "module.py").write_text("x = 1")
+    before = installation.installation.__wrapped__()
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__" / "module.cpython-311.pyc.1402").write_bytes(b"half")
+    assert installation.installation.__wrapped__() == before
