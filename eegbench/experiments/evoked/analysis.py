@@ -23,7 +23,7 @@ from eegbench.experiments.evoked.config import DEFAULT_METHODS, FEWEST_PLANTED, 
 from eegbench.experiments.evoked.currents import Filter, clusters_of, filter_of, region_courses
 from eegbench.experiments.evoked.exports import export_maps
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
-from eegbench.experiments.evoked.locations import Answer, answer
+from eegbench.experiments.evoked.locations import Answer, answer, planted_cases
 from eegbench.experiments.evoked.response import (
     Moment,
     Response,
@@ -138,25 +138,27 @@ def _analyse(
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
 
     tasks: list[Callable[[], Any]] = [partial(invert, fitter, it) for it in plan.methods]
-    tasks.append(partial(plan.filter_for, subject))
+    is_rehearsed = config.rehearsal and not is_member and response.stands_out(config.alpha)
+    tasks.append(partial(planted_cases, fitter, config.rehearsal) if is_rehearsed else dict)
     # With spare tasks, the first method, on which most work waits, could be the last to start.
-    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
+    *inversions, planted = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
     is_whole = config.all_maps or not is_member
 
-    def cluster() -> Clusters | None:
+    def cluster(currents: Filter) -> Clusters | None:
         if not subject.is_group or (band and not band.noise):
             return None
         return clusters_of(fitter, currents, plan.moment, config.permutations)
 
-    def test_and_write() -> tuple[pd.DataFrame, pd.DataFrame]:
+    def test_and_write() -> tuple[pd.DataFrame, Filter, pd.DataFrame]:
+        currents = plan.filter_for(subject)
         # A method that shapes its filter to the average can make noise look consistent over
         # the trials. A test at the sensors owes nothing to the method, so it comes first.
         if (threshold := facts.t2_threshold) and not response.stands_out(config.alpha):
             threshold = np.inf
         t2_tests = [partial(with_t2, fitter, it, found[it.label], threshold) for it in plan.methods]
-        tasks: list[Callable[[], Any]] = [cluster, *t2_tests]
+        tasks: list[Callable[[], Any]] = [partial(cluster, currents), *t2_tests]
         clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead)
         peaks = peak_table([it.row for it in tested], tested=bool(facts.t2_threshold))
         maps = {it.row["method"]: it.maps for it in tested if it.maps}
@@ -167,11 +169,11 @@ def _analyse(
         if is_whole:
             export_maps(results, head, config.head.file, folder, with_space=is_lead)
         if band:
-            return peaks, pd.DataFrame(columns=["value"])
-        return peaks, region_courses(trials, currents, float(np.mean(facts.span_s)))
+            return peaks, currents, pd.DataFrame(columns=["value"])
+        return peaks, currents, region_courses(trials, currents, float(np.mean(facts.span_s)))
 
-    tasks = [partial(_answer, plan, fitter, found, method, is_member), test_and_write]
-    located, (peaks, regions) = in_order(plan.run, call, tasks)
+    tasks = [partial(_answer, plan, fitter, found, method, planted), test_and_write]
+    located, (peaks, currents, regions) = in_order(plan.run, call, tasks)
     if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
 
@@ -220,8 +222,9 @@ def _answer(
     fitter: ResponseFitter,
     found: dict[str, Inversion],
     method: str | None,
-    is_member: bool,
+    planted: dict[str, Any],
 ) -> Answer:
+    """planted: none for a member, who seldom needs any."""
     if not fitter.response.stands_out(plan.config.alpha):
         return Answer()
     rivals = [entry for entry in plan.methods if len(found[entry.label].peaks_mm)]
@@ -232,9 +235,9 @@ def _answer(
     radii = [place.radius_mm for entry in rivals for place in found[entry.label].places]
     # A rehearsal only widens, so it cannot locate what the method itself does not.
     is_vague = len(rivals) == 1 and min(radii, default=0) > WIDEST_USEFUL_MM
-    if n_cases and (is_member or is_vague):
-        n_cases = 0 if is_member and radii else max(n_cases // 3, FEWEST_PLANTED)
-    return answer(fitter, rivals, found, n_cases)
+    if n_cases and (is_vague or not planted):
+        n_cases = 0 if radii and not planted else max(n_cases // 3, FEWEST_PLANTED)
+    return answer(fitter, rivals, found, n_cases, planted)
 
 
 def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Response) -> Facts:

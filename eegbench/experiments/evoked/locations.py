@@ -40,11 +40,16 @@ class Answer:
 
 
 def answer(
-    fitter: ResponseFitter, methods: Sequence[Chosen], real: dict[str, Inversion], n_cases: int
+    fitter: ResponseFitter,
+    methods: Sequence[Chosen],
+    real: dict[str, Inversion],
+    n_cases: int,
+    planted: dict[str, Any] | None = None,
 ) -> Answer:
     """The places of the first method that gives any, or else the first method's peaks.
 
     real: each method's estimate of the response itself, which has a peak.
+    planted: `n_cases` or more, or none if they have yet to be planted.
     """
     eligible = [entry for entry in methods if not entry.method.control]
     if not eligible:
@@ -54,20 +59,14 @@ def answer(
     if not n_cases:
         return Answer(locations=_rows(places or [Place(it, np.nan) for it in peaks_mm], lead))
 
-    planted = _planted(fitter, n_cases)
-    truth, half = planted["positions_mm"], max(n_cases // 2, FEWEST_PLANTED)
+    planted = planted or planted_cases(fitter, n_cases)
+    truth, half = planted["positions_mm"][:n_cases], max(n_cases // 2, FEWEST_PLANTED)
     counts = {entry.label: n_cases if entry is lead else half for entry in methods}
     signals = planted["fields"] @ planted["courses"]
     found = _located(fitter, methods, signals, counts)
-    rows = [
-        (
-            label,
-            mean_error_mm(it[:half], truth[:half]),
-            _radius(_misses(it, truth[: len(it)])[:, 0]),
-        )
-        for label, it in found.items()
-    ]
-    table = pd.DataFrame(rows, columns=["method", "error_mm", "radius_mm"])
+    errors = {label: mean_error_mm(it[:half], truth[:half]) for label, it in found.items()}
+    radii = [_radius(_misses(it, truth[: len(it)])[:, 0]) for it in found.values()]
+    table = pd.DataFrame({"method": [*errors], "error_mm": [*errors.values()], "radius_mm": radii})
     places = places or [place_among(planted["draws_mm"], peak) for peak in peaks_mm]
     if lead.label in found:
         places = [calibrated(place, truth, found[lead.label]) for place in places]
@@ -104,7 +103,7 @@ def _rows(places: Sequence[Place], entry: Chosen) -> pd.DataFrame:
     return rows.round(dict.fromkeys([*POSITION, "radius_mm"], 1) | {"stability": 3})
 
 
-def _planted(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
+def planted_cases(fitter: ResponseFitter, n_cases: int) -> dict[str, Any]:
     head, response = fitter.head, fitter.response
     unconfirmed = head.on_template and any(it.text == UNCONFIRMED for it in response.trials.notes)
     return require(
