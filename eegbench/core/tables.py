@@ -38,13 +38,8 @@ def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
 
 def read_csv(path: Path | BinaryIO, text: Collection[str] = ()) -> pd.DataFrame:
     """Read what `write_csv` wrote. Names, and the `text` columns, stay text even if `001`."""
-    frame = pd.read_csv(
-        path,
-        dtype=dict.fromkeys([*_NAME_COLUMNS, *text], str),
-        keep_default_na=False,
-        na_values=[""],
-        **_EXACT_FLOATS,
-    )
+    kinds = dict.fromkeys([*_NAME_COLUMNS, *text], str)
+    frame = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS)
     return _map_text(frame, lambda cell: cell.removeprefix("'"))
 
 

@@ -14,6 +14,7 @@ from eegbench.engine.digests import join
 PACKAGE = Path(__file__).parents[1]
 
 
+@cache
 def versions() -> dict[str, str]:
     """The version of Python, of eegbench and of each dependency that is always installed."""
     found = {"python": platform.python_version(), "eegbench": ""}

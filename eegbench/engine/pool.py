@@ -57,6 +57,8 @@ class Pool:
         with self._changed:
             self._closed = True
             self._changed.wait_for(lambda: not self._running)
+        for worker in self._idle:  # They free their memory side by side.
+            worker.terminate()
         while self._idle:
             self._idle.pop().stop()
         self._cleaner.communicate()

@@ -85,11 +85,14 @@ class WorkerProcess:
         cause = f"Stopped after {job.timeout:g} s. Raise --timeout to give it longer."
         return Outcome(job.label, "timeout", message=cause, log=self._log())
 
-    def stop(self) -> int:
-        """Return its exit status, once it and all that it started are gone."""
+    def terminate(self) -> None:
         if sys.platform == "win32":
             guardian.kill_children(self._process.pid)
         self._process.terminate()
+
+    def stop(self) -> int:
+        """Return its exit status, once it and all that it started are gone."""
+        self.terminate()
         status: int = self._process.wait()
         with suppress(BrokenPipeError):
             self._process.stdin.close()
