@@ -19,7 +19,7 @@ from eegbench.experiments.evoked.planting import plant
 from eegbench.experiments.evoked.results import POSITION
 from eegbench.inverse.posterior.places import COVERAGE, SAME_PLACE_MM, place_among
 
-_CASES_PER_STEP = 10
+_CASES_PER_STEP = 5
 # What an estimate without a peak is taken to miss by: more than a random guess does.
 _NO_PEAK_MM = 100.0
 _PLANTED_DRAWS = 200

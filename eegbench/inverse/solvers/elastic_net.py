@@ -93,7 +93,8 @@ class ElasticNet:
         self, gain: Array, places: Array, u: Array, threshold: float, ridge: float, gap: float
     ) -> tuple[Array, Array, Array, Array]:
         """The best u for some columns of the gain, with its residual, b and A'u."""
-        data, size, correlations = self._data, self._curvature.size, u @ gain
+        size = self._curvature.size if self._curvature.size > 1 else None
+        data, correlations = self._data, u @ gain
         b = np.empty(len(places))
         for remaining in range(_MOST_STEPS, -1, -1):
             penalty = shrink(correlations, size, threshold, ridge, b)

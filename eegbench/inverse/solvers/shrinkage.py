@@ -1,7 +1,7 @@
 """The elastic net's passes over the correlations A'u, which come in groups of `size`.
 
-A group's excess is its norm less the threshold, if that is positive. Single entries have loops of
-their own, which the compiler can vectorise.
+A group's excess is its norm less the threshold, if that is positive. Single entries, for which
+`size` is None, have loops of their own that can be vectorised. Numba compiles only those it needs.
 """
 
 import math
@@ -14,10 +14,12 @@ _FLAT_ENOUGH = 0.01
 
 
 @kernel(fastmath=True, error_model="numpy")
-def shrink(correlations: Array, size: int, threshold: float, ridge: float, b: Array) -> float:
+def shrink(
+    correlations: Array, size: int | None, threshold: float, ridge: float, b: Array
+) -> float:
     """Write b, and return its penalty."""
     total = squares = 0.0
-    if size == 1:
+    if size is None:
         for index in range(len(b)):
             excess = _excess(abs(correlations[index]), threshold)
             b[index] = math.copysign(excess, correlations[index]) / ridge
@@ -42,7 +44,7 @@ def _excess(norm: float, threshold: float) -> float:
 def line_search(
     start: Array,
     change: Array,
-    size: int,
+    size: int | None,
     threshold: float,
     ridge: float,
     move: Array,
@@ -70,11 +72,11 @@ def line_search(
 
 @kernel(fastmath=True, error_model="numpy")
 def _slopes(
-    start: Array, change: Array, step: float, size: int, threshold: float
+    start: Array, change: Array, step: float, size: int | None, threshold: float
 ) -> tuple[float, float]:
     """The first two derivatives by the step of half the sum of squared excesses."""
     rise = bending = 0.0
-    if size == 1:
+    if size is None:
         for index in range(len(start)):
             end = start[index] + step * change[index]
             excess = _excess(abs(end), threshold)
