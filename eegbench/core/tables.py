@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 from packaging.version import Version
 
@@ -15,6 +16,7 @@ _GUARDED = ("=", "+", "-", "@", "\t", "\r", "'")
 # From 3.1 on, pandas always reads floats exactly, and warns of this option.
 _OLD_PANDAS = Version(pd.__version__).release < (3, 1)
 _EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+_MANY_ROWS = 5000
 _NAME_COLUMNS = (
     "method",
     "condition",
@@ -33,7 +35,19 @@ def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
     """Write the columns of `frame`, without its index. Missing values are empty cells."""
     if "message" in frame:
         frame = frame.assign(message=frame["message"].map(without_folders))
-    _map_text(frame, _guard).to_csv(path, index=False, lineterminator="\n")
+    frame = _map_text(frame, _guard)
+    for column in frame.select_dtypes(float) if len(frame) > _MANY_ROWS else ():
+        # Formatting is most of the work, and a long table repeats its numbers.
+        codes, distinct = pd.factorize(frame[column])
+        frame[column] = pd.Categorical.from_codes(codes, distinct.astype(str))
+    frame.to_csv(path, index=False, lineterminator="\n")
+
+
+def write_samples(frame: pd.DataFrame, path: Path) -> None:
+    """`write_csv` for a column of times and then many of voltages, which get six decimals."""
+    with path.open("wb") as file:
+        write_csv(frame[:0], file)
+        np.savetxt(file, frame.to_numpy(), ["%s", *["%.6f"] * (frame.shape[1] - 1)], ",")
 
 
 def read_csv(path: Path | BinaryIO, text: Collection[str] = ()) -> pd.DataFrame:

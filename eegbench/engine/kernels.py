@@ -6,7 +6,7 @@ So it lies in a folder that is named by a digest of all the files that use Numba
 
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,10 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
                 config.CACHE_DIR = earlier
 
     return compiled
+
+
+# For the steps of a tight loop: a call passes every array's shape, and counts references to it.
+inlined = partial(kernel, error_model="numpy", forceinline=True)
 
 
 def uses_numba(text: bytes) -> bool:

@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 
 from eegbench.core.errors import InputError
 from eegbench.core.records import Array, Problem
+from eegbench.inverse.methods.gains import gain_modes
 
 Rule = Literal["gcv", "l-curve", "discrepancy", "fixed"]
 Lambda = PositiveFloat | None
@@ -122,13 +123,12 @@ def noise_rss(problem: Problem) -> float:
     prior at its likeliest strength.
     """
     check_rule("discrepancy", None, problem)
-    gain, data = (np.asarray(it, dtype=float) for it in (problem.gain, problem.data))
-    variance = problem.noise_variance or 0.0
+    data, variance = np.asarray(problem.data, dtype=float), problem.noise_variance or 0.0
     if problem.times_s is None:
         data, variance = data.mean(axis=1, keepdims=True), variance / data.shape[1]
     if not variance:
         return 0.0
-    reach, modes = np.linalg.eigh(gain @ gain.T)
+    reach, modes = gain_modes(problem.gain)
     powers = np.mean((modes.T @ data) ** 2, axis=1) / variance
     spreads = 1 + np.outer(_STRENGTHS * powers.mean(), np.maximum(reach / reach.mean(), 0))
     left = 1 / spreads[np.argmin(np.sum(np.log(spreads) + powers / spreads, axis=1))]

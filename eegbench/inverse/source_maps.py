@@ -69,9 +69,9 @@ class SourceMap:
         A flat top is one peak, at the point nearest its middle.
         """
         points, heights = self.positions_mm[self.active], self.amplitude[self.active]
-        tree = KDTree(points)
+        tree = KDTree(points, balanced_tree=False)
         # The few nearest points rule out most, and spare a search of the whole radius.
-        gaps, nearest = tree.query(points, k=range(1, min(12, len(points)) + 1))
+        gaps, nearest = tree.query(points, k=range(1, min(7, len(points)) + 1))
         nearby = np.where(gaps <= _PEAK_RADIUS_MM, heights[nearest], 0).max(axis=1)
         kept = [
             top

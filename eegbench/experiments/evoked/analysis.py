@@ -24,6 +24,7 @@ from eegbench.experiments.evoked.currents import Filter, clusters_of, filter_of,
 from eegbench.experiments.evoked.exports import export_maps
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
 from eegbench.experiments.evoked.locations import Answer, answer, planted_cases
+from eegbench.experiments.evoked.pooling import averaged
 from eegbench.experiments.evoked.response import (
     Moment,
     Response,
@@ -131,6 +132,8 @@ def _analyse(
     """Write into `folder`. method: the one that answers for the group, if this is a member."""
     config, trials, head = plan.config, subject.conditions[condition], subject.head
     is_lead, is_member = folder == plan.folder, subject is not plan.lead
+    is_whole = config.all_maps or not is_member
+    at_once = None if is_whole else 1  # Threads would cost more than so little work.
     for entry in plan.methods:
         check_parameters(entry.parameters, response.problem())
     facts = _facts(plan, subject, trials, response)
@@ -138,13 +141,13 @@ def _analyse(
     fitter = ResponseFitter(plan.run, head, response, config.seed, prefix)
 
     tasks: list[Callable[[], Any]] = [partial(invert, fitter, it) for it in plan.methods]
-    is_rehearsed = config.rehearsal and not is_member and response.stands_out(config.alpha)
-    tasks.append(partial(planted_cases, fitter, config.rehearsal) if is_rehearsed else dict)
+    if is_rehearsed := config.rehearsal and not is_member and response.stands_out(config.alpha):
+        tasks.append(partial(planted_cases, fitter, config.rehearsal))
     # With spare tasks, the first method, on which most work waits, could be the last to start.
-    *inversions, planted = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
+    inversions = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
+    planted = inversions.pop() if is_rehearsed else None
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
-    is_whole = config.all_maps or not is_member
 
     def cluster(currents: Filter) -> Clusters | None:
         if not subject.is_group or (band and not band.noise):
@@ -159,7 +162,7 @@ def _analyse(
             threshold = np.inf
         t2_tests = [partial(with_t2, fitter, it, found[it.label], threshold) for it in plan.methods]
         tasks: list[Callable[[], Any]] = [partial(cluster, currents), *t2_tests]
-        clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead)
+        clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead, at_once)
         peaks = peak_table([it.row for it in tested], tested=bool(facts.t2_threshold))
         maps = {it.row["method"]: it.maps for it in tested if it.maps}
         average = power_table(band, config) if band else _average(trials)
@@ -169,11 +172,12 @@ def _analyse(
         if is_whole:
             export_maps(results, head, config.head.file, folder, with_space=is_lead)
         if band:
-            return peaks, currents, pd.DataFrame(columns=["value"])
-        return peaks, currents, region_courses(trials, currents, float(np.mean(facts.span_s)))
+            return peaks, currents, pd.DataFrame()
+        over = trials if subject.is_group else averaged(trials)  # Only a group's has intervals.
+        return peaks, currents, region_courses(over, currents, float(np.mean(facts.span_s)))
 
-    tasks = [partial(_answer, plan, fitter, found, method, planted), test_and_write]
-    located, (peaks, currents, regions) = in_order(plan.run, call, tasks)
+    tasks = [partial(_answer, plan, fitter, found, method, planted, is_member), test_and_write]
+    located, (peaks, currents, regions) = in_order(plan.run, call, tasks, at_once=at_once)
     if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
 
@@ -188,6 +192,8 @@ def _analyse(
         locations = locations.assign(change_db=[*map(band.change_db, places)])
     summary = vars(facts) | {"folder": folder.relative_to(plan.folder).as_posix()}
     tables = {"locations": locations, "regions": regions, "responses": pd.DataFrame([summary])}
+    if subject.is_group:
+        tables["region-errors"] = regions
     notes = [*_limits(config, facts, name, subject.is_group), *_peak_notes(peaks, prefix and name)]
     notes += band.notes(name) if band else response_notes(response, name, whiten=config.whiten)
     if not is_member:  # The table of responses says this of each member.
@@ -222,9 +228,9 @@ def _answer(
     fitter: ResponseFitter,
     found: dict[str, Inversion],
     method: str | None,
-    planted: dict[str, Any],
+    planted: dict[str, Any] | None,
+    is_member: bool,
 ) -> Answer:
-    """planted: none for a member, who seldom needs any."""
     if not fitter.response.stands_out(plan.config.alpha):
         return Answer()
     rivals = [entry for entry in plan.methods if len(found[entry.label].peaks_mm)]
@@ -235,8 +241,8 @@ def _answer(
     radii = [place.radius_mm for entry in rivals for place in found[entry.label].places]
     # A rehearsal only widens, so it cannot locate what the method itself does not.
     is_vague = len(rivals) == 1 and min(radii, default=0) > WIDEST_USEFUL_MM
-    if n_cases and (is_vague or not planted):
-        n_cases = 0 if radii and not planted else max(n_cases // 3, FEWEST_PLANTED)
+    if n_cases and (is_vague or is_member):
+        n_cases = 0 if radii and is_member else max(n_cases // 3, FEWEST_PLANTED)
     return answer(fitter, rivals, found, n_cases, planted)
 
 
@@ -273,7 +279,7 @@ def _facts(plan: AnalysisPlan, subject: EvokedData, trials: Trials, response: Re
 
 def _average(trials: Trials) -> pd.DataFrame:
     average = trials.data.mean(axis=0)
-    columns = np.vstack([trials.times_s, (average - average.mean(axis=0)).round(6)])
+    columns = np.vstack([trials.times_s, average - average.mean(axis=0)])
     return pd.DataFrame(columns.T, columns=["time_s", *trials.cap.names])
 
 

@@ -45,11 +45,10 @@ class Filter:
     regions: Array
 
     @cached_property
-    def grams(self) -> dict[str, Array]:
-        """For each region, the form (channel, channel) that gives its mean squared current."""
-        names = np.unique(self.regions[self.regions != ""])
-        rows = {name: self.matrix[self.regions == name] for name in names}
-        return {name: flat(it).T @ flat(it) / len(it) for name, it in rows.items()}
+    def by_region(self) -> dict[str, Array]:
+        """Each region's rows (n, channel), scaled so that their norm gives its RMS current."""
+        masks = {name: self.regions == name for name in np.unique(self.regions) if name}
+        return {name: flat(self.matrix[it]) / np.sqrt(it.sum()) for name, it in masks.items()}
 
 
 def filter_of(run: Run, subject: EvokedData) -> Filter:
@@ -68,40 +67,34 @@ def filter_of(run: Run, subject: EvokedData) -> Filter:
 
 
 def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFrame:
-    """`region time_s value error low high`: the RMS current density of the average, in nA/mm².
+    """`region time_s value`: the RMS current density of the average, in nA/mm².
 
-    error: its standard error over the trials, to first order. The samples are thinned out, and
-    include the one nearest `time_s`.
+    The samples are thinned out, and include the one nearest `time_s`. With trials there is also
+    error: the value's standard error, to first order.
     low, high: a 95% interval. Noise in any direction raises an RMS, so the interval reaches down
         by the error of the whole current.
     """
     step = -(-len(trials.times_s) // _MOST_SAMPLES)
     kept = slice(np.abs(trials.times_s - time_s).argmin() % step, None, step)
-    data, times_s = trials.data[..., kept], trials.times_s[kept]
-    names = list(currents.grams)
-    values, errors, whole_errors = np.zeros((3, len(names), len(times_s)))
-    average, reach = data.mean(axis=0), 0.0
-    if (n_trials := len(data)) > 1:
+    data, times_s = trials.data[..., kept], trials.times_s[kept].round(6)
+    average, regions = data.mean(axis=0), currents.by_region
+    values = np.array([np.linalg.norm(rows @ average, axis=0) for rows in regions.values()])
+    columns = {"value": values}
+    if (n_trials := len(data)) > 1 and regions:
         scatter = (data - average).transpose(2, 1, 0) / np.sqrt(n_trials * (n_trials - 1))
-        covariances = scatter @ scatter.swapaxes(1, 2)
+        grams = np.array([rows.T @ rows for rows in regions.values()])
+        shares = (grams @ average).transpose(2, 0, 1) @ scatter
+        errors = np.linalg.norm(shares, axis=2).T / np.maximum(values, 1e-300)
+        whole = np.sqrt(np.maximum(np.tensordot(grams, scatter @ scatter.mT, [(1, 2)] * 2), 0))
         sets = [part[..., kept].reshape(len(part), -1) for part in parts_of(trials)]
         reach = stdtrit(welch_dof(sets), 0.975)
-    for at, gram in enumerate(currents.grams.values()):
-        weighted = gram @ average
-        values[at] = np.sqrt(np.maximum(np.sum(weighted * average, axis=0), 0))
-        if n_trials > 1:
-            shares = np.einsum("tcn,ct->nt", scatter, weighted) / np.maximum(values[at], 1e-300)
-            errors[at] = np.linalg.norm(shares, axis=0)
-            whole_errors[at] = np.sqrt(np.maximum(np.tensordot(covariances, gram), 0))
+        low, high = np.maximum(values - reach * whole, 0), values + reach * errors
+        columns |= {"error": errors, "low": low, "high": high}
+    # Five digits are more than an inverse solution has, and halve the largest table.
+    digits = 4 - int(np.floor(np.log10(values.max(initial=0) or 1)))
     return pd.DataFrame(
-        {
-            "region": np.repeat(names, len(times_s)),
-            "time_s": np.tile(times_s, len(names)),
-            "value": values.ravel(),
-            "error": errors.ravel(),
-            "low": np.maximum(values - reach * whole_errors, 0).ravel(),
-            "high": (values + reach * errors).ravel(),
-        }
+        {"region": np.repeat([*regions], len(times_s)), "time_s": np.tile(times_s, len(regions))}
+        | {name: it.ravel().round(digits) for name, it in columns.items()}
     )
 
 

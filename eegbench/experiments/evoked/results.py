@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eegbench.core.records import Array
-from eegbench.core.tables import read_csv, write_csv
+from eegbench.core.tables import read_csv, write_csv, write_samples
 from eegbench.experiments.estimates import create_estimates, open_estimates
 
 GROUP = "group"
@@ -142,7 +142,10 @@ def peak_table(rows: list[dict[str, Any]], *, tested: bool) -> pd.DataFrame:
 def write_results(results: EvokedResults, to_sensors: Array, folder: Path) -> None:
     facts = json.dumps(asdict(results.facts))
     (folder / "response.json").write_text(facts + "\n", encoding="utf-8")
-    write_csv(results.average, folder / ("power.csv" if results.facts.band else "average.csv"))
+    if results.facts.band:
+        write_csv(results.average, folder / "power.csv")
+    else:
+        write_samples(results.average, folder / "average.csv")
     write_csv(results.peaks, folder / "peaks.csv")
     with create_estimates(folder, 1, _UNITS) as file:
         file.add_array("grid_mm", results.points_mm)

@@ -8,7 +8,6 @@ from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from eegbench.core.checksums import checksums
@@ -23,7 +22,7 @@ from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.group import Member, distinct, group_of, member_of
 from eegbench.experiments.evoked.people import find_people
 from eegbench.experiments.evoked.response import Moment, largest_peak, power_peaks
-from eegbench.experiments.evoked.results import GROUP, write_table
+from eegbench.experiments.evoked.results import write_table
 from eegbench.experiments.provenance import Failure, Provenance
 from eegbench.recordings.records import Trials
 from eegbench.recordings.study import Runs
@@ -64,7 +63,9 @@ def run(config: EvokedConfig, run: Run, folder: Path) -> Provenance:
     tasks: list[Callable[[], Any]] = [analyse_lead, people]
     analyses, of_members = in_order(run, call, tasks)
     analyses += chain(*of_members.values())
-    _write_tables(analyses, folder, lead.is_group)
+    for stem in analyses[0].tables:
+        parts = [it.tables[stem] for it in analyses if stem in it.tables]
+        write_table(stem, pd.concat(parts, ignore_index=True), folder)
     provenance.inputs |= checksums(filter(None, [config.head.file, config.noise_covariance]))
     notes = [*provenance.notes, *lead.notes, *(note for it in analyses for note in it.notes)]
     provenance.notes = list(dict.fromkeys(notes))
@@ -140,19 +141,3 @@ def _moment(config: EvokedConfig, lead: EvokedData, folder: Path) -> Moment:
     peaks = pd.DataFrame({"time_s": times_s, "rms_uv": rms_uv})
     write_table("latencies", peaks.head(_LISTED_PEAKS), folder)
     return largest_peak(lead.lead, lead.sensors)
-
-
-def _write_tables(analyses: Sequence[Analysis], folder: Path, is_group: bool) -> None:
-    tables = {
-        stem: pd.concat([it.tables[stem] for it in analyses], ignore_index=True)
-        for stem in analyses[0].tables
-    }
-    regions = tables["regions"]
-    # Four digits are more than an inverse solution has, and halve the largest table.
-    digits = 3 - int(np.floor(np.log10(regions["value"].max()))) if len(regions) else 0
-    places = dict.fromkeys(["value", "error", "low", "high"], digits + 1)
-    tables["regions"] = regions = regions.round(places | {"time_s": 6})
-    if is_group:
-        tables["region-errors"] = regions[regions["recording"] == GROUP]
-    for stem, table in tables.items():
-        write_table(stem, table, folder)

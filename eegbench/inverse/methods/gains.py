@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods import blocks
 
@@ -20,6 +21,13 @@ _HIDDEN_WEIGHT = 0.03
 def gain_blocks(problem: Problem) -> Array:
     """(n_points, n_orient, n_sensors)."""
     return blocks.point_blocks(problem.gain, problem.n_orient)
+
+
+@memoised
+def gain_modes(gain: Array) -> tuple[Array, Array]:
+    """The eigenvalues of G G', rising, and its eigenvectors as columns."""
+    gain = np.asarray(gain, dtype=float)
+    return np.linalg.eigh(gain @ gain.T)
 
 
 def fields_at(points: Array | list[int], problem: Problem) -> Array:

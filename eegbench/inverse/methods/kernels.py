@@ -69,7 +69,7 @@ def depth_kernel(problem: Problem, depth: float) -> Kernel:
 def eloreta_kernel(problem: Problem, lam: float = CUSTOMARY_LAMBDA) -> Kernel:
     """The fixed point of R_i = (K_i' (K R K' + lambda I)⁻¹ K_i)^(-1/2) (Pascual-Marqui, 2007)."""
     start = _customary_eloreta(whole_gain(problem), problem.n_orient)
-    return _seen(start if lam == CUSTOMARY_LAMBDA else _reweighted(start, lam), problem)
+    return _seen(start if lam == CUSTOMARY_LAMBDA else _reweighted(start.gain, start, lam), problem)
 
 
 def smooth_kernel(problem: Problem, depth: float) -> Kernel:
@@ -119,18 +119,19 @@ def _smooth_kernel(gain: Array, neighbours: Array, n_orient: int, depth: float) 
 def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
     blocks = point_blocks(gain, n_orient)
     halfway = blocks / np.sqrt(sensitivities(gain, n_orient))[:, None, None]
-    return _reweighted(replace(_kernel(halfway, halfway), gain=blocks), CUSTOMARY_LAMBDA)
+    return _reweighted(blocks, _kernel(halfway, halfway), CUSTOMARY_LAMBDA)
 
 
-def _reweighted(start: Kernel, lam: float) -> Kernel:
-    """Each guess at K R K' is the mix of the last results that changes least (Anderson, 1965).
+def _reweighted(blocks: Array, start: Kernel, lam: float) -> Kernel:
+    """From the K R K' of `start`, each guess is the mix of the last results that changes least
+    (Anderson, 1965).
 
     Modes far below lambda, as most of a dense cap's are, are whitened alike under any R. So they
     keep their first whitener, and only the others are iterated.
     """
     faint, first = start.variances < _FAINT * min(lam, 1), start.whitener(lam)
-    settled = grams(transformed(start.gain, first[:, faint]))
-    gain, strong = transformed(start.gain, start.modes[:, ~faint]), start.variances[~faint]
+    settled = grams(transformed(blocks, first[:, faint]))
+    gain, strong = transformed(blocks, start.modes[:, ~faint]), start.variances[~faint]
     covariance, scales, results, changes = np.diag(strong), (strong + lam) ** -0.5, [], []
     for _ in range(_MOST_ITERATIONS):
         variances, modes = np.linalg.eigh(covariance)
@@ -146,7 +147,7 @@ def _reweighted(start: Kernel, lam: float) -> Kernel:
         recent = np.array(changes[-_MIXED:])
         shares = np.linalg.lstsq(recent @ recent.T, np.ones(len(recent)))[0]
         covariance = np.tensordot(shares / shares.sum(), results[-_MIXED:], 1)
-    return replace(_kernel(start.gain, prior @ start.gain), converged=bool(converged))
+    return replace(_kernel(blocks, prior @ blocks), converged=bool(converged))
 
 
 def _kernel(gain: Array, weighted: Array) -> Kernel:

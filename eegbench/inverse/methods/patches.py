@@ -13,7 +13,7 @@ from eegbench.core.errors import InputError
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.inverse.methods.blocks import flat
-from eegbench.inverse.methods.gains import MOST_DIRECTIONS, gain_blocks
+from eegbench.inverse.methods.gains import MOST_DIRECTIONS, gain_blocks, gain_modes
 from eegbench.inverse.penalised.operators import local_means
 
 Order = Annotated[int, Field(ge=0, le=256)]
@@ -86,6 +86,5 @@ def patch_dictionary(problem: Problem, orders: Sequence[int]) -> Dictionary:
 
 def reduced_patches(problem: Problem, orders: Sequence[int]) -> tuple[Array, Dictionary]:
     """The gain's strongest directions as orthonormal rows, and the patches in them."""
-    gain = np.asarray(problem.gain, dtype=float)
-    modes = np.linalg.eigh(gain @ gain.T)[1].T[-MOST_DIRECTIONS:]
-    return modes, patch_dictionary(replace(problem, gain=modes @ gain), orders)
+    modes = gain_modes(problem.gain)[1].T[-MOST_DIRECTIONS:]
+    return modes, patch_dictionary(replace(problem, gain=modes @ problem.gain), orders)

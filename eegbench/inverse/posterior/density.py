@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eegbench.core.records import Array
-from eegbench.engine.kernels import kernel
+from eegbench.engine.kernels import inlined
 
 # A state has a row for each source, which starts with its position. TILT, BALANCE and OFFSET are
 # how its twin differs from its mirror image. Its last row holds what the sources share.
@@ -66,7 +66,7 @@ class Target(NamedTuple):
     midline_mm: float
 
 
-@kernel(error_model="numpy")
+@inlined()
 def log_prior(target: Target, state: Array, dipoles: Array) -> tuple[float, int]:
     """It fills in the state's `dipoles`, and also returns their number."""
     count, n_dipoles, total, power = int(state[-1, COUNT]), 0, 0.0, 0.0
@@ -109,7 +109,7 @@ def log_prior(target: Target, state: Array, dipoles: Array) -> tuple[float, int]
     return total if count else -np.inf, n_dipoles
 
 
-@kernel(error_model="numpy")
+@inlined()
 def shared_values(target: Target, state: Array) -> tuple[int, int, float]:
     """The level of diffuse activity, the skull, and the variance of all moments together."""
     return (
@@ -119,13 +119,13 @@ def shared_values(target: Target, state: Array) -> tuple[int, int, float]:
     )
 
 
-@kernel(error_model="numpy")
+@inlined()
 def moment_share(of_dipole: float, of_column: float) -> float:
     """A dipole can have no more of the variance in a column than either has in all."""
     return 1 / (1 / of_dipole + 1 / of_column - 1)
 
 
-@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
+@inlined(fastmath={"reassoc", "contract"})
 def fill_field(target: Target, width: int, point: int, fields: Array) -> None:
     """Three orientations at once, which are all the first if there is only one."""
     patch, axes, last = target.patches[width, point], target.axes, fields.shape[2] - 1
@@ -138,7 +138,7 @@ def fill_field(target: Target, width: int, point: int, fields: Array) -> None:
             fields[width, point, axis, i] = target.units[width] * value
 
 
-@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
+@inlined(fastmath={"reassoc", "contract"})
 def log_likelihood(
     target: Target, fields: Array, state: Array, dipoles: Array, count: int, scratch: Any
 ) -> float:
@@ -201,7 +201,7 @@ def log_likelihood(
     return total
 
 
-@kernel(error_model="numpy")
+@inlined()
 def point_at(target: Target, x: float, y: float, z: float) -> int:
     corner, (nx, ny, nz) = target.corner_mm, target.voxels.shape
     i, j, k = x - corner[0], y - corner[1], z - corner[2]
@@ -210,7 +210,7 @@ def point_at(target: Target, x: float, y: float, z: float) -> int:
     return target.voxels[int(i), int(j), int(k)] if inside else -1
 
 
-@kernel(error_model="numpy")
+@inlined()
 def _choice(limits: Array, row: int, number: float) -> int:
     chosen = 0
     for at in range(limits.shape[1]):

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 from eegbench.core.memo import memoised
 from eegbench.core.records import Array, Problem
 from eegbench.heads.volumes import lattice_of
+from eegbench.inverse.methods.gains import gain_modes
 from eegbench.inverse.methods.patches import Dictionary, reduced_patches
 from eegbench.inverse.methods.signals import Signal
 from eegbench.inverse.posterior.density import (
@@ -152,14 +153,14 @@ def _patches(
     gain: Array, positions_mm: Array, neighbours: Array, n_orient: int
 ) -> tuple[Array, Array, Dictionary, Array]:
     """G G', its strongest directions (direction, sensor), patches in them, each width's power."""
-    gain = np.asarray(gain, dtype=float)
     squares = np.sum(np.diff(positions_mm[neighbours], axis=1) ** 2, axis=(1, 2))
     # A step of diffusion adds about a quarter of an edge's square to the variance along an axis.
     orders = 4 * _WIDTHS_MM**2 / (squares.mean() if len(squares) else np.inf)
     orders = orders.round().clip(0, _MOST_DIFFUSION_STEPS).astype(int)
     whole = Problem(gain, gain[:, :0], positions_mm, neighbours, n_orient)
     basis, patches = reduced_patches(whole, orders.tolist())
-    return gain @ gain.T, basis, patches, np.vecdot(*[patches.fields.reshape(len(orders), -1)] * 2)
+    (reach, modes), by_width = gain_modes(gain), patches.fields.reshape(len(orders), -1)
+    return modes * reach @ modes.T, basis, patches, np.vecdot(by_width, by_width)
 
 
 def _skulls(problem: Problem, axes: Array, basis: Array, profile: Array) -> Array:

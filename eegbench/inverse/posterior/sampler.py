@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eegbench.core.records import Array
-from eegbench.engine.kernels import kernel
+from eegbench.engine.kernels import inlined, kernel
 from eegbench.inverse.posterior.density import (
     AXIS,
     BALANCE,
@@ -83,7 +83,7 @@ def draw_dipoles(
     return drawn, shared
 
 
-@kernel(error_model="numpy")
+@inlined()
 def _propose(
     state: Array, voxels_mm: Array, voxel_mm: float, has_axes: bool, rng: Generator
 ) -> None:
@@ -132,7 +132,7 @@ def _propose(
         _nudge(state, source, first, first + 3, 0.03 + 0.6 * rng.random() ** 3, rng)
 
 
-@kernel(error_model="numpy")
+@inlined()
 def _shift(state: Array, source: int, step_mm: float, rng: Generator) -> None:
     for axis in range(3):
         state[source, axis] += step_mm * (2 * rng.random() - 1)
@@ -140,14 +140,14 @@ def _shift(state: Array, source: int, step_mm: float, rng: Generator) -> None:
         _nudge(state, source, BALANCE, STATE_SIZE, 0.6, rng)
 
 
-@kernel(error_model="numpy")
+@inlined()
 def _nudge(state: Array, row: int, start: int, stop: int, step: float, rng: Generator) -> None:
     """Standard normal numbers stay so. A step of 1 draws them afresh."""
     for entry in range(start, stop):
         state[row, entry] = np.sqrt(1 - step**2) * state[row, entry] + step * rng.standard_normal()
 
 
-@kernel(error_model="numpy")
+@inlined()
 def _copy(values: Array, into: Array) -> None:
     """Numba's assignment to a slice takes seconds to compile."""
     for i in range(values.size):
