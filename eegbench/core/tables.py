@@ -67,9 +67,9 @@ def _map_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame
     def changed(cell: Any) -> Any:
         return change(cell) if isinstance(cell, str) else cell
 
-    result = frame.copy()
+    result = frame.copy(deep=False)
     for column in frame.columns[[kind.kind == "O" for kind in frame.dtypes]]:
         # A long table repeats a few names, and mostly none of them changes.
-        if any(changed(cell) is not cell for cell in frame[column].unique()):
+        if any(changed(cell) is not cell for cell in set(np.asarray(frame[column]))):
             result[column] = frame[column].map(changed)
     return result.rename(columns=changed)

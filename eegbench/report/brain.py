@@ -99,7 +99,8 @@ def draw_slice(
     rgba = _painted(view, lattice, plane, filled, scale or Scale(0.0, values.max()))
 
     anatomy, origin = mni_volume("t1")
-    section = anatomy.take(round(at_mm - origin[hidden]), hidden, mode="clip") / 255
+    layers = np.moveaxis(anatomy, hidden, 0)  # `take` would copy the whole volume into C order.
+    section = layers[np.clip(round(at_mm - origin[hidden]), 0, len(layers) - 1)] / 255
     grey = np.where(section > 0, np.minimum(0.3 + 0.72 * section, 1), _backdrop(hidden))
     for index, axis in enumerate(shown_axes(view)):
         voxels = (_pixels_mm(axis) - origin[axis]).round().astype(int)

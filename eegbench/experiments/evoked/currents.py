@@ -28,7 +28,7 @@ from eegbench.heads.atlas import region_names
 from eegbench.heads.head import Head
 from eegbench.inverse.bands import contrast_of
 from eegbench.inverse.clusters import cluster_test
-from eegbench.inverse.methods.blocks import flat
+from eegbench.inverse.methods.blocks import flat, transformed
 from eegbench.inverse.noise import welch_dof
 from eegbench.inverse.sensors import sensors_of
 from eegbench.recordings.records import Trials
@@ -45,17 +45,16 @@ class Filter:
     regions: Array
 
     @cached_property
-    def by_region(self) -> dict[str, Array]:
-        """Each region's rows (n, channel), scaled so that their norm gives its RMS current."""
-        masks = {name: self.regions == name for name in np.unique(self.regions) if name}
-        return {name: flat(self.matrix[it]) / np.sqrt(it.sum()) for name, it in masks.items()}
+    def masks(self) -> dict[str, Array]:
+        """The points of each region."""
+        return {str(name): self.regions == name for name in np.unique(self.regions) if name}
 
 
 def filter_of(run: Run, subject: EvokedData) -> Filter:
     (entry,) = choose_methods([MethodChoice.model_validate(_FILTER)], inverse_methods)
-    head = subject.head
-    # Without the data's own span, everyone on one cap shares the group's filter.
-    sensors = sensors_of(head.gain, head.grid, removed=subject.lead.projections, cap=head.cap)
+    head, sensors = subject.head, subject.sensors
+    if sensors.hidden is not None:  # Without the data's own span, all on one cap share a filter.
+        sensors = sensors_of(head.gain, head.grid, removed=subject.lead.projections, cap=head.cap)
     problem = sensors.problem(np.eye(len(head.cap.names)), None)
     given: dict[str, Any] = {"method": entry.method, "parameters": entry.parameters}
     values = require(run, "eLORETA's filter", linear_filter, problem=problem, **given)
@@ -77,12 +76,14 @@ def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFr
     step = -(-len(trials.times_s) // _MOST_SAMPLES)
     kept = slice(np.abs(trials.times_s - time_s).argmin() % step, None, step)
     data, times_s = trials.data[..., kept], trials.times_s[kept].round(6)
-    average, regions = data.mean(axis=0), currents.by_region
-    values = np.array([np.linalg.norm(rows @ average, axis=0) for rows in regions.values()])
+    average, masks = data.mean(axis=0), currents.masks
+    powers = np.einsum("pot,pot->pt", *[transformed(currents.matrix, average)] * 2)
+    values = np.sqrt([powers[mask].mean(axis=0) for mask in masks.values()])
     columns = {"value": values}
-    if (n_trials := len(data)) > 1 and regions:
+    if (n_trials := len(data)) > 1 and masks:
         scatter = (data - average).transpose(2, 1, 0) / np.sqrt(n_trials * (n_trials - 1))
-        grams = np.array([rows.T @ rows for rows in regions.values()])
+        regions = (flat(currents.matrix[mask]) for mask in masks.values())
+        grams = np.array([3 * rows.T @ rows / len(rows) for rows in regions])
         shares = (grams @ average).transpose(2, 0, 1) @ scatter
         errors = np.linalg.norm(shares, axis=2).T / np.maximum(values, 1e-300)
         whole = np.sqrt(np.maximum(np.tensordot(grams, scatter @ scatter.mT, [(1, 2)] * 2), 0))
@@ -92,10 +93,9 @@ def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFr
         columns |= {"error": errors, "low": low, "high": high}
     # Five digits are more than an inverse solution has, and halve the largest table.
     digits = 4 - int(np.floor(np.log10(values.max(initial=0) or 1)))
-    return pd.DataFrame(
-        {"region": np.repeat([*regions], len(times_s)), "time_s": np.tile(times_s, len(regions))}
-        | {name: it.ravel().round(digits) for name, it in columns.items()}
-    )
+    rows = pd.MultiIndex.from_product([masks, times_s], names=["region", "time_s"])
+    table = pd.DataFrame({name: it.ravel().round(digits) for name, it in columns.items()}, rows)
+    return table.reset_index()
 
 
 def cluster_inputs(

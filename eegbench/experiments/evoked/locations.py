@@ -62,7 +62,7 @@ def answer(
     planted = planted or planted_cases(fitter, n_cases)
     truth, half = planted["positions_mm"][:n_cases], max(n_cases // 2, FEWEST_PLANTED)
     counts = {entry.label: n_cases if entry is lead else half for entry in methods}
-    signals = planted["fields"][:n_cases] @ planted["courses"][:n_cases]
+    signals = planted["fields"] @ planted["courses"]
     found = _located(fitter, methods, signals, counts)
     errors = {label: mean_error_mm(it[:half], truth[:half]) for label, it in found.items()}
     radii = [_radius(_misses(it, truth[: len(it)])[:, 0]) for it in found.values()]
