@@ -147,16 +147,17 @@ def band_coverage(source: Background, draw: Draw, size: float, cases: int, seed:
     stock = source.subject.lead
     at = np.abs(stock.times_s - 0.45).argmin()
 
-    def courses(trials: Trials, shift: Array) -> Array:
+    def courses(trials: Trials, shift: Array, columns: list[str]) -> Array:
         one = replace(trials, data=trials.data[..., [at]] + shift, times_s=np.zeros(1))
         if isinstance(one, Difference):
             one = replace(one, parts=tuple(part[..., [at]] for part in one.parts))
-        return region_courses(one, source.currents, 0)[["value", "low", "high"]].to_numpy().T
+        return region_courses(one, source.currents, 0)[columns].to_numpy().T
 
     response = stock.data[..., [at]].mean(axis=0)
-    truth, covered = size * courses(averaged(stock), 0 * response)[0], []
+    truth, covered = size * courses(averaged(stock), 0 * response, ["value"])[0], []
     for case in range(cases):
-        _, low, high = courses(draw(np.random.default_rng([seed, case])), size * response)
+        drawn = draw(np.random.default_rng([seed, case]))
+        low, high = courses(drawn, size * response, ["low", "high"])
         covered.append((low <= truth) & (truth <= high))
     return float(100 * np.mean(covered))
 

@@ -37,11 +37,11 @@ def speed() -> Iterator[Row]:
         runs = [[_cost(script, path)[0] for script in (_OURS, _MNE)] for _ in range(3)]
     ours, theirs = map(min, zip(*runs, strict=True))
     yield Row("Load and prepare 10 minutes", ours, "MNE, read and filter", theirs, at_least=2)
+    yield from formats()
 
 
 def measure() -> Iterator[Row]:
     yield from speed()
-    yield from formats()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.edf")
         write_noise(path, minutes=60)

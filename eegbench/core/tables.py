@@ -39,7 +39,7 @@ def write_csv(frame: pd.DataFrame, path: Path | BinaryIO) -> None:
     for column in frame.select_dtypes(float) if len(frame) > _MANY_ROWS else ():
         # Formatting is most of the work, and a long table repeats its numbers.
         codes, distinct = pd.factorize(frame[column])
-        frame[column] = pd.Categorical.from_codes(codes, distinct.astype(str))
+        frame[column] = pd.Categorical.from_codes(codes, np.asarray(distinct).astype(str))
     frame.to_csv(path, index=False, lineterminator="\n")
 
 

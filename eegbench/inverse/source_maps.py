@@ -73,12 +73,9 @@ class SourceMap:
         # The few nearest points rule out most, and spare a search of the whole radius.
         gaps, nearest = tree.query(points, k=range(1, min(7, len(points)) + 1))
         nearby = np.where(gaps <= _PEAK_RADIUS_MM, heights[nearest], 0).max(axis=1)
-        kept = [
-            top
-            for top in np.flatnonzero(heights >= _FLAT * nearby)
-            if heights[top]
-            >= _FLAT * heights[tree.query_ball_point(points[top], _PEAK_RADIUS_MM)].max()
-        ]
+        kept = np.flatnonzero(heights >= _FLAT * nearby)
+        balls = (tree.query_ball_point(point, _PEAK_RADIUS_MM) for point in points[kept])
+        kept = kept[heights[kept] >= [_FLAT * heights[ball].max() for ball in balls]]
         tops = points[kept]
         # Tops within reach of each other are equally high: one flat patch.
         ties = KDTree(tops)

@@ -12,7 +12,7 @@ from eegbench.core.hdf5 import create_result, open_result
 from eegbench.core.memo import memoised
 from eegbench.core.registry import REGISTRIES, Method, Registry
 from eegbench.core.seeds import derive_seed
-from eegbench.core.tables import read_csv, write_csv
+from eegbench.core.tables import read_csv, write_csv, write_samples
 from eegbench.testing import small_problem, small_recording
 
 
@@ -24,6 +24,26 @@ def test_names_in_a_csv_are_not_formulas_and_read_back_unchanged(tmp_path):
     assert not as_saved[0].str.strip().str.match("[=+@-]").any()
     assert as_saved[1].tolist() == ["'=SUM(A1)"] + ["-0.1"] * len(names)
     assert read_csv(tmp_path / "a.csv").to_dict() == frame.to_dict()
+
+
+def test_a_long_table_is_written_as_pandas_writes_it(tmp_path):
+    numbers = [-0.1, 1e-7, 1 / 3, 2.0, np.nan, np.inf]
+    values = np.random.default_rng(0).choice(numbers, 20_000)
+    frame = pd.DataFrame({"double": values, "single": values.astype(np.float32), "none": np.nan})
+    frame = frame.assign(nullable=frame["double"].astype("Float64"), whole=1, name="a,b")
+    before = frame.copy()
+    write_csv(frame, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == frame.to_csv(index=False, lineterminator="\n")
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_samples_keep_their_exact_times_and_their_channels_names(tmp_path):
+    values = np.random.default_rng(0).normal(size=(50, 3))
+    frame = pd.DataFrame(values, columns=["time_s", "=Cz", "é,1"])
+    write_samples(frame, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text("utf-8").startswith("time_s,'=Cz,")
+    expected = frame.round(dict.fromkeys(frame.columns[1:], 6))
+    pd.testing.assert_frame_equal(read_csv(tmp_path / "a.csv"), expected, rtol=1e-15, atol=0)
 
 
 def test_a_result_file_of_another_kind_or_version_is_refused(tmp_path):

@@ -198,15 +198,10 @@ def _analyse(
     notes += band.notes(name) if band else response_notes(response, name, whiten=config.whiten)
     if not is_member:  # The table of responses says this of each member.
         notes += weakness_notes(response.noise, name, config.alpha)
-    return Analysis(
-        {
-            stem: it.assign(recording=subject.name, condition=condition)
-            for stem, it in tables.items()
-        },
-        notes,
-        sorted(fitter.failures, key=lambda failure: failure.subject),
-        next(iter(locations.get("method", [])), None),
-    )
+    whose = {"recording": subject.name, "condition": condition}
+    tables = {stem: table.assign(**whose) for stem, table in tables.items()}
+    failures = sorted(fitter.failures, key=lambda failure: failure.subject)
+    return Analysis(tables, notes, failures, next(iter(locations.get("method", [])), None))
 
 
 def _measured(plan: AnalysisPlan, subject: EvokedData, trials: Trials) -> Response:
@@ -293,13 +288,10 @@ def _limits(config: EvokedConfig, facts: Facts, name: str, is_group: bool) -> It
 
 
 def _peak_notes(peaks: pd.DataFrame, name: str) -> Iterator[Note]:
-    def listed(rows: pd.Series) -> str:
-        return ", ".join(peaks["method"][rows])
-
-    if names := listed(peaks["edge"] == "lowest"):
+    if names := ", ".join(peaks["method"][peaks["edge"] == "lowest"]):
         text = f"Lambda lies at the low end of its grid for {names}: these estimates fit the noise."
         yield Note(name, text, "warning")
-    if names := listed(peaks["peak"] == 0):
+    if names := ", ".join(peaks["method"][peaks["peak"] == 0]):
         yield Note(name, f"The estimate of {names} is zero everywhere, and has no peak.", "warning")
     for row in peaks[peaks["status"] == "skipped"].itertuples():
         yield Note(name, f"{row.method} was skipped: {row.message}")

@@ -86,7 +86,7 @@ def region_courses(trials: Trials, currents: Filter, time_s: float) -> pd.DataFr
         grams = np.array([3 * rows.T @ rows / len(rows) for rows in regions])
         shares = (grams @ average).transpose(2, 0, 1) @ scatter
         errors = np.linalg.norm(shares, axis=2).T / np.maximum(values, 1e-300)
-        whole = np.sqrt(np.maximum(np.tensordot(grams, scatter @ scatter.mT, [(1, 2)] * 2), 0))
+        whole = np.sqrt(np.maximum(np.tensordot(grams, (scatter @ scatter.mT).T), 0))
         sets = [part[..., kept].reshape(len(part), -1) for part in parts_of(trials)]
         reach = stdtrit(welch_dof(sets), 0.975)
         low, high = np.maximum(values - reach * whole, 0), values + reach * errors

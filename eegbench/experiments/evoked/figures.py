@@ -99,9 +99,8 @@ def regions_figure(facts: Facts, courses: pd.DataFrame) -> Figure:
             times_ms, colour = 1e3 * line["time_s"], COLOURS[index % len(COLOURS)]
             axes.plot(times_ms, line["value"], color=colour, label=name)
             if "low" in line:
-                axes.fill_between(
-                    times_ms, line["low"], line["high"], color=colour, alpha=0.2, lw=0
-                )
+                interval = line["low"], line["high"]
+                axes.fill_between(times_ms, *interval, color=colour, alpha=0.2, linewidth=0)
         _shade(axes, facts.span_s, facts.sfreq, ORANGE, "")
         axes.set_title(in_words(str(region)), size=8)
         axes.set(xlabel="Time (ms)", xmargin=0)

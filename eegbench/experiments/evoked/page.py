@@ -77,13 +77,10 @@ def page(config: EvokedConfig, folder: Path) -> Page:
         if results.clusters:
             sections.append(Section("The group", _group_blocks(results, config.alpha)))
         if len(responses) > 1:
-            sections.append(
-                Section("Every response", _response_blocks(results, responses, locations))
-            )
-    response = Section(
-        "The response",
-        [*_scalp_blocks(results, folder, config), *_region_blocks(results, answer, folder)],
-    )
+            blocks = _response_blocks(results, responses, locations)
+            sections.append(Section("Every response", blocks))
+    blocks = [*_scalp_blocks(results, folder, config), *_region_blocks(results, answer, folder)]
+    response = Section("The response", blocks)
     sections += [response, each_method] if sections else [each_method, response]
     sections.append(text.section(config, results, answer, folder))
     caveats = [] if answer is None else list(_caveats(results, answer, config))
@@ -285,9 +282,8 @@ def _region_blocks(
     strongest = lead[away <= away.min() + 1e-5].groupby("region")["value"].mean()
     named = answer["region"][answer["region"].isin(strongest.index)]
     regions = [*named, *strongest.nlargest(_SHOWN_REGIONS).index]
-    courses = (
-        courses.set_index("region").loc[[*dict.fromkeys(regions)][:_SHOWN_REGIONS]].reset_index()
-    )
+    shown = [*dict.fromkeys(regions)][:_SHOWN_REGIONS]
+    courses = courses.set_index("region").loc[shown].reset_index()
     caption = (
         "The RMS current density by eLORETA, in the locations' regions and then in those where it "
         "is strongest at the inverted time. Neighbouring regions share much of it."

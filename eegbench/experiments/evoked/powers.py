@@ -44,9 +44,8 @@ def mixed(matrix: Array, trials: Trials) -> Array:
     if not isinstance(trials, Powers):
         return matrix @ trials.data
     covariances, curves = unpacked(trials.data)
-    return np.concatenate(
-        [*(matrix @ covariances @ matrix.T), curves[..., matrix.argmax(1), :]], -1
-    )
+    main = matrix.argmax(axis=1)
+    return np.concatenate([*(matrix @ covariances @ matrix.T), curves[..., main, :]], axis=-1)
 
 
 def compared(first: Powers, second: Trials, name: str) -> Powers:
@@ -80,13 +79,12 @@ def check_band(recording: Loaded, config: EvokedConfig) -> None:
     (low, high), band = config.band, "The band, {:g} to {:g} Hz,".format(*config.band)
     if recording.form == "averaged":
         raise InputError("It holds averages, in which rhythms cancel. Give --band single trials.")
+    bottom = max(recording.passband[0], config.highpass)
+    top = min(recording.passband[1], config.lowpass or high)
     for is_beyond, cause in (
         (high > recording.sfreq / 2, f"Nyquist frequency, {recording.sfreq / 2:g} Hz"),
-        (low < (edge := max(recording.passband[0], config.highpass)), f"high-pass at {edge:g} Hz"),
-        (
-            high > (top := min(recording.passband[1], config.lowpass or high)),
-            f"low-pass at {top:g} Hz",
-        ),
+        (low < bottom, f"high-pass at {bottom:g} Hz"),
+        (high > top, f"low-pass at {top:g} Hz"),
     ):
         if is_beyond:
             raise InputError(f"{band} reaches beyond its {cause}. Choose another band.")

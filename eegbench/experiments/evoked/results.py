@@ -15,23 +15,13 @@ from eegbench.experiments.estimates import create_estimates, open_estimates
 GROUP = "group"
 POSITION = ["x_mm", "y_mm", "z_mm"]
 T2_POSITION = [f"t2_{column}" for column in POSITION]
+_WHOSE = ["recording", "condition"]
 COLUMNS = {
-    "locations": [
-        "recording",
-        "condition",
-        *POSITION,
-        "region",
-        "method",
-        "stability",
-        "radius_mm",
-        "pair",
-    ],
+    "locations": [*_WHOSE, *POSITION, "region", "method", "stability", "radius_mm", "pair"],
     "rehearsal": ["method", "error_mm", "radius_mm"],
-    "regions": ["recording", "condition", "region", "time_s", "value"],
+    "regions": [*_WHOSE, "region", "time_s", "value"],
     "region-errors": ["condition", "region", "time_s", "error", "low", "high"],
-    "responses": [
-        *("recording", "condition", "n_trials", "n_averaged", "power_ratio", "p_value", "folder")
-    ],
+    "responses": [*_WHOSE, "n_trials", "n_averaged", "power_ratio", "p_value", "folder"],
     "latencies": ["time_s", "rms_uv"],
 }
 """Of the tables that a run may write, by their stems. `docs/reference/files.md` explains them."""

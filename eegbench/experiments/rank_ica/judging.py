@@ -40,8 +40,9 @@ _MOST_MEASURED, _MOST_MEASURED_IF_LONG = 8, 3
 _COPIES_OF_THE_DATA = 3
 _BYTES_IN_COPIES = 2**30
 # The seconds of a fit, for each 1e9 of rank² × samples.
-FIT_SECONDS = defaultdict(lambda: 2, dict.fromkeys(("extended-infomax", "icaml", "pearson"), 25))
-FIT_SECONDS |= dict.fromkeys(("infomax", "picard", "picard-o", "amica", "erica", "eea", "jade"), 10)
+FIT_SECONDS = dict.fromkeys(("infomax", "picard", "picard-o", "amica", "erica", "eea", "jade"), 10)
+FIT_SECONDS |= dict.fromkeys(("extended-infomax", "icaml", "pearson"), 25)
+_QUICK_FIT_SECONDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +99,10 @@ class IcaContext:
         return replace(self, dataset=dataset)
 
 
+def fit_seconds(chosen: Chosen) -> float:
+    return FIT_SECONDS.get(chosen.method.name, _QUICK_FIT_SECONDS)
+
+
 def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Values]]:
     """By label, the values of each repeat. What belongs to a whole entry is with the first."""
     given = context.dataset.given
@@ -110,7 +115,7 @@ def judge(context: IcaContext, methods: Sequence[Chosen]) -> dict[str, list[Valu
             it: {"status": "skipped", "message": why} for it in _JADE if it in context.screened
         }
     # The slowest go first, so that no worker is left with one of them at the end.
-    later = sorted((it for it in ours if it not in first), key=lambda it: -FIT_SECONDS[it])
+    later = sorted((it for it in ours if it not in first), key=lambda it: -fit_seconds(ours[it]))
     working = [it for it in first if "matrix" in first[it]]
     working.sort(key=lambda label: -first[label]["seconds"])
     tasks: Tasks = {

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from eegbench.experiments.config import Chosen
-from eegbench.experiments.rank_ica.judging import FIT_SECONDS, IcaContext, planted_samples
+from eegbench.experiments.rank_ica.judging import IcaContext, fit_seconds, planted_samples
 
 
 def warn_if_long(context: IcaContext, methods: Sequence[Chosen], recordings: float) -> None:
@@ -13,7 +13,7 @@ def warn_if_long(context: IcaContext, methods: Sequence[Chosen], recordings: flo
     # About half of the rounds are spared by dropping, and half of the repeats by having no seed.
     fits = 1 + config.rounds / 2 * planted_samples(context.recording, methods) / n_times
     fits += 0 if context.screened else (config.repeats - 1 + config.held_out) / 2
-    one_fit = sum(FIT_SECONDS[it.method.name] for it in methods) * rank**2 * n_times / 1e9
+    one_fit = sum(map(fit_seconds, methods)) * rank**2 * n_times / 1e9
     scoring = len(methods) * rank * (0.005 + 8e-8 * n_times)
     workers = min(context.at_once or context.run.size, len(methods) * max(recordings, 1))
     if (minutes := recordings * (fits * one_fit + scoring) / workers / 60) > 10:

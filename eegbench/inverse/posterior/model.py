@@ -120,9 +120,8 @@ def sample_posterior(signal: Signal, most: int, n_draws: int, rng: Generator) ->
     loudness = np.sum(data**2 / variances, axis=1) / np.sum(profile / variances, axis=1)
     weights = (variances + np.multiply.outer(_DIFFUSE_SHARES, np.outer(loudness, profile))) ** -0.5
     # The prior is on currents, so it favours no place that a projection has nearly hidden.
-    units = np.sqrt(
-        loudness.sum() / diffuse.mean() * len(problem.positions_mm) * powers[0] / powers
-    )
+    n_points = len(problem.positions_mm)
+    units = np.sqrt(loudness.sum() / diffuse.mean() * n_points * powers[0] / powers)
     lattice = lattice_of(problem.positions_mm)
     target = Target(
         data,

@@ -47,9 +47,8 @@ def draw_dipoles(
     dipoles, unfilled = np.ones((most, DIPOLE_SIZE)), np.ones(fields.shape[:2])
     fits, priors, order = np.full(n_chains, -np.inf), np.zeros(n_chains), list(range(n_chains))
     has_axes = target.turning_limit < np.inf
-    for turn in range(
-        min(-n_draws * _SWAPS_PER_DRAW // 3, -_LEAST_BURN_IN), n_draws * _SWAPS_PER_DRAW
-    ):
+    n_turns = n_draws * _SWAPS_PER_DRAW
+    for turn in range(min(-n_turns // 3, -_LEAST_BURN_IN), n_turns):
         for rank, chain in enumerate(order):
             for _ in range(_STEPS_PER_SWAP):
                 _copy(states[chain], state)
@@ -73,13 +72,11 @@ def draw_dipoles(
             if gain > -rng.standard_exponential():
                 order[rank], order[rank + 1] = hot, cold
         if turn >= 0 and turn % _SWAPS_PER_DRAW == 0:
-            draw = turn // _SWAPS_PER_DRAW
-            for absent in range(log_prior(target, states[order[0]], dipoles)[1], most):
+            draw, coldest = turn // _SWAPS_PER_DRAW, states[order[0]]
+            for absent in range(log_prior(target, coldest, dipoles)[1], most):
                 dipoles[absent, POINT] = -1
             _copy(dipoles, drawn[draw])
-            shared[draw, 0], shared[draw, 1], shared[draw, 2] = shared_values(
-                target, states[order[0]]
-            )
+            shared[draw, 0], shared[draw, 1], shared[draw, 2] = shared_values(target, coldest)
     return drawn, shared
 
 

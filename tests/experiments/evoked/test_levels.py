@@ -1,12 +1,15 @@
 """A quick version of benchmarks/levels.py, in the situations that are hardest on each test."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 from scipy.stats import binom
 
 from benchmarks.levels import LATENCY, WINDOW, background, band_coverage, people, rejections
 from eegbench.engine.run import Run
+from eegbench.experiments.evoked.currents import region_courses
 
 CASES = 100
 # A test at 5% rejects more than this percentage one time in a hundred.
@@ -51,6 +54,22 @@ def test_real_averages_without_a_response_have_the_power_of_noise(n400):
     alone = n400.taken_for(people=False)
     found = rejections(alone, partial(n400.average, 26), (0.4, 0.6), CASES, seed=1)
     assert found["power"] == pytest.approx(1, abs=0.2)
+
+
+def test_a_regions_value_is_the_rms_of_its_currents_and_its_error_the_jackknifes(n400):
+    trials, currents = n400.subject.lead, n400.currents
+    trials = replace(trials, data=trials.data + 20 * trials.data.mean(axis=0))
+    rows = region_courses(trials, currents, 0.5).query("region == 'precuneus-lh'")
+    row = rows.loc[rows["value"].idxmax()]
+    maps = trials.data[..., np.abs(trials.times_s - row.time_s).argmin()]
+
+    def rms(people):
+        vectors = currents.matrix[currents.regions == "precuneus-lh"] @ people.mean(axis=0)
+        return np.sqrt(np.mean(np.sum(vectors**2, axis=1)))
+
+    without_each = [rms(np.delete(maps, it, axis=0)) for it in range(len(maps))]
+    assert row.value == pytest.approx(rms(maps), rel=1e-3)
+    assert row.error == pytest.approx(np.std(without_each) * np.sqrt(len(maps) - 1), rel=0.01)
 
 
 @pytest.mark.parametrize("n_people", [2, 3, 10])
