@@ -143,25 +143,26 @@ def _analyse(
     tasks: list[Callable[[], Any]] = [partial(invert, fitter, it) for it in plan.methods]
     if is_rehearsed := config.rehearsal and not is_member and response.stands_out(config.alpha):
         tasks.append(partial(planted_cases, fitter, config.rehearsal))
+    tasks.append(partial(plan.filter_for, subject))
     # With spare tasks, the first method, on which most work waits, could be the last to start.
-    inversions = in_order(plan.run, call, tasks, "Inverting" * is_lead, plan.run.size)
+    in_turn = at_once or plan.run.size
+    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead, in_turn)
     planted = inversions.pop() if is_rehearsed else None
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None
 
-    def cluster(currents: Filter) -> Clusters | None:
+    def cluster() -> Clusters | None:
         if not subject.is_group or (band and not band.noise):
             return None
         return clusters_of(fitter, currents, plan.moment, config.permutations)
 
-    def test_and_write() -> tuple[pd.DataFrame, Filter, pd.DataFrame]:
-        currents = plan.filter_for(subject)
+    def test_and_write() -> tuple[pd.DataFrame, pd.DataFrame]:
         # A method that shapes its filter to the average can make noise look consistent over
         # the trials. A test at the sensors owes nothing to the method, so it comes first.
         if (threshold := facts.t2_threshold) and not response.stands_out(config.alpha):
             threshold = np.inf
         t2_tests = [partial(with_t2, fitter, it, found[it.label], threshold) for it in plan.methods]
-        tasks: list[Callable[[], Any]] = [partial(cluster, currents), *t2_tests]
+        tasks: list[Callable[[], Any]] = [cluster, *t2_tests]
         clusters, *tested = in_order(plan.run, call, tasks, "Testing" * is_lead, at_once)
         peaks = peak_table([it.row for it in tested], tested=bool(facts.t2_threshold))
         maps = {it.row["method"]: it.maps for it in tested if it.maps}
@@ -172,12 +173,12 @@ def _analyse(
         if is_whole:
             export_maps(results, head, config.head.file, folder, with_space=is_lead)
         if band:
-            return peaks, currents, pd.DataFrame()
+            return peaks, pd.DataFrame()
         over = trials if subject.is_group else averaged(trials)  # Only a group's has intervals.
-        return peaks, currents, region_courses(over, currents, float(np.mean(facts.span_s)))
+        return peaks, region_courses(over, currents, float(np.mean(facts.span_s)))
 
     tasks = [partial(_answer, plan, fitter, found, method, planted, is_member), test_and_write]
-    located, (peaks, currents, regions) = in_order(plan.run, call, tasks, at_once=at_once)
+    located, (peaks, regions) = in_order(plan.run, call, tasks, at_once=at_once)
     if is_whole:
         write_table("rehearsal", located.rehearsal, folder)
 
