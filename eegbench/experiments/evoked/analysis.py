@@ -22,6 +22,7 @@ from eegbench.experiments.evoked.conditions import EvokedData, read_covariance
 from eegbench.experiments.evoked.config import DEFAULT_METHODS, FEWEST_PLANTED, EvokedConfig
 from eegbench.experiments.evoked.currents import Filter, clusters_of, filter_of, region_courses
 from eegbench.experiments.evoked.exports import export_maps
+from eegbench.experiments.evoked.facts import Facts
 from eegbench.experiments.evoked.inversion import Inversion, ResponseFitter, invert, with_t2
 from eegbench.experiments.evoked.locations import Answer, answer, planted_cases
 from eegbench.experiments.evoked.pooling import averaged
@@ -36,7 +37,6 @@ from eegbench.experiments.evoked.results import (
     POSITION,
     Clusters,
     EvokedResults,
-    Facts,
     peak_table,
     write_results,
     write_table,

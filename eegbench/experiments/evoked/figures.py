@@ -1,4 +1,4 @@
-"""The figures of an inverted recording: the response at the scalp, and its sources."""
+"""The figures of an inverted recording's sources."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,107 +7,15 @@ import numpy as np
 import pandas as pd
 
 from eegbench.core.records import Array
-from eegbench.experiments.evoked.results import (
-    POSITION,
-    T2_POSITION,
-    EvokedResults,
-    Facts,
-    position_text,
-)
+from eegbench.experiments.evoked.results import POSITION, T2_POSITION, EvokedResults, position_text
 from eegbench.heads.atlas import in_words
 from eegbench.report.maps import Panel, Style, map_figure
-from eegbench.report.scalp import draw_maps
-from eegbench.report.style import (
-    BLACK,
-    BLUE,
-    COLOURS,
-    GREY,
-    ORANGE,
-    PAGE_INCHES,
-    RED,
-    Axes,
-    Figure,
-    draw_lines,
-    new_figure,
-)
+from eegbench.report.style import Figure
 
 # Colours start at this share of the map's height near a location: smooth maps fill the head below.
 _SHOWN_SHARE, _NEAR_MM = 0.8, 10.0
 
 Drawing = Callable[[], Figure]
-
-
-def response_figure(facts: Facts, average: pd.DataFrame, peaks: pd.DataFrame | None) -> Figure:
-    """Every channel's average over time, and the map that was inverted. peaks: latencies.csv."""
-    figure = new_figure(height=2.3)
-    course, scalp = figure.subplots(1, 2, width_ratios=[2.4, 1])
-    times_ms, voltages = 1e3 * average.iloc[:, 0].to_numpy(), average.iloc[:, 1:].to_numpy()
-    draw_lines(course, (np.column_stack([times_ms, it]) for it in voltages.T), GREY, 0.4)
-    course.update_datalim([(times_ms[0], voltages.min()), (times_ms[-1], voltages.max())])
-    for channel, colour in ((np.argmax(facts.map_uv), RED), (np.argmin(facts.map_uv), BLUE)):
-        course.plot(times_ms, voltages[:, channel], color=colour, label=facts.channels[channel])
-    if peaks is not None:
-        course.plot(times_ms, voltages.std(axis=1), color=BLACK, label="RMS")
-        course.plot(1e3 * peaks["time_s"], peaks["rms_uv"], "v", color=BLACK, mfc="white")
-    _shade(course, facts.baseline_s, facts.sfreq, GREY, "baseline")
-    _shade(course, facts.span_s, facts.sfreq, ORANGE, "inverted")
-    course.set(xlabel="Time after the event (ms)", ylabel="Voltage (µV)")
-    course.margins(x=0)
-    course.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
-    _draw_map(scalp, facts)
-    return figure
-
-
-def power_figure(facts: Facts, power: pd.DataFrame) -> Figure:
-    """The spectrum and the band's course where the leading pattern peaks, and that pattern."""
-    figure, channel = new_figure(PAGE_INCHES, 2.3), facts.channels[np.argmax(facts.map_uv)]
-    spectrum, course, scalp = figure.subplots(1, 3, width_ratios=[1.5, 1.5, 1])
-    for colour, (name, rows) in zip(COLOURS, power.groupby("condition", sort=False), strict=False):
-        values = rows[channel].where(rows[channel] > 0)
-        spectrum.semilogy(rows["hz"], values, color=colour, label=name)
-        if not str(name).endswith("baseline"):  # Its course is the window's.
-            course.plot(rows["time_s"], values, color=colour)
-    for axes, span, colour in (
-        (spectrum, facts.band, ORANGE),
-        (course, facts.baseline_s, GREY),
-        (course, facts.baseline_s and facts.span_s, ORANGE),
-    ):
-        if span:
-            axes.axvspan(*span, color=colour, alpha=0.2, linewidth=0)
-    spectrum.yaxis.set_major_formatter("{x:g}")
-    spectrum.tick_params(which="minor", labelleft=False)
-    spectrum.set(xlabel="Frequency (Hz)", ylabel=f"{channel} (µV²/Hz)", xmargin=0)
-    course.set(xlabel="Time (s)", ylabel=f"{channel}, in the band (µV²)", xmargin=0, ylim=(0, None))
-    figure.legend(loc="outside upper left", ncols=4)
-    _draw_map(scalp, facts)
-    return figure
-
-
-def _draw_map(scalp: Axes, facts: Facts) -> None:
-    draw_maps(scalp, np.array([facts.map_uv]), np.array(facts.directions), np.zeros((1, 2), int))
-    extremes = f"{min(facts.map_uv):.3g} (blue) to {max(facts.map_uv):.3g} µV (red)"
-    scalp.text(0.5, 0, extremes.replace("-", "−"), transform=scalp.transAxes, ha="center", va="top")
-
-
-def regions_figure(facts: Facts, courses: pd.DataFrame) -> Figure:
-    """A panel for each region and a line for each condition, within `low` and `high` if given."""
-    regions = courses.groupby("region", sort=False)
-    figure = new_figure(PAGE_INCHES, 1.9)
-    panels = figure.subplots(1, len(regions), sharey=True, squeeze=False)[0]
-    for axes, (region, rows) in zip(panels, regions, strict=True):
-        for index, (name, line) in enumerate(rows.groupby("condition", sort=False)):
-            times_ms, colour = 1e3 * line["time_s"], COLOURS[index % len(COLOURS)]
-            axes.plot(times_ms, line["value"], color=colour, label=name)
-            if "low" in line:
-                interval = line["low"], line["high"]
-                axes.fill_between(times_ms, *interval, color=colour, alpha=0.2, linewidth=0)
-        _shade(axes, facts.span_s, facts.sfreq, ORANGE, "")
-        axes.set_title(in_words(str(region)), size=8)
-        axes.set(xlabel="Time (ms)", xmargin=0)
-    panels[0].set(ylabel="Current density (nA/mm²)", ylim=(0, None))
-    if courses["condition"].nunique() > 1:
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper left", ncols=6)
-    return figure
 
 
 def answer_drawing(results: EvokedResults, locations: pd.DataFrame) -> Drawing:
@@ -184,12 +92,6 @@ def _group_map(results: EvokedResults) -> tuple[str, str]:
 
 def _style(results: EvokedResults, on_template: Style) -> Style:
     return on_template if results.facts.on_template else "silhouette"
-
-
-def _shade(axes: Axes, span_s: list[float] | None, sfreq: float, colour: str, label: str) -> None:
-    if span_s:
-        start, stop = 1e3 * (np.array(span_s) + np.array([-0.5, 0.5]) / sfreq)
-        axes.axvspan(start, stop, color=colour, alpha=0.25, linewidth=0.5, label=label)
 
 
 def _marks(position: pd.Series) -> Array:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from eegbench.core.records import MethodFacts
 from eegbench.experiments.evoked.config import EvokedConfig
-from eegbench.experiments.evoked.results import GROUP, EvokedResults, Facts
+from eegbench.experiments.evoked.facts import Facts
+from eegbench.experiments.evoked.results import GROUP, EvokedResults
 from eegbench.experiments.heads import HeadSettings
 from eegbench.experiments.provenance import read_methods, read_version
 from eegbench.heads import atlas

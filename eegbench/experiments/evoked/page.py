@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from eegbench.experiments.evoked import figures
+from eegbench.experiments.evoked import curves, figures
 from eegbench.experiments.evoked import methods_text as text
 from eegbench.experiments.evoked.config import EvokedConfig
 from eegbench.experiments.evoked.results import (
@@ -91,18 +91,14 @@ def page(config: EvokedConfig, folder: Path) -> Page:
 
 
 def _headline(results: EvokedResults, answer: pd.DataFrame | None, config: EvokedConfig) -> str:
-    facts = results.facts
+    facts, size = results.facts, text.size_text(results)
     what = "difference" if config.contrast else "response to"
     largest = "" if config.span_s else "its largest peak; "
-    subject = (
-        f"The {what} {facts.event!r} {text.moment_text(facts)} ({largest}{text.size_text(results)})"
-    )
+    subject = f"The {what} {facts.event!r} {text.moment_text(facts)} ({largest}{size})"
     if config.band:
-        subject = f"The {text.power_text(config, facts)} ({text.size_text(results)})"
-    if facts.p_value is not None and facts.p_value >= config.alpha:
-        return (
-            f"{subject} cannot be told from noise (p = {facts.p_value:.2g}). No peak is reliable."
-        )
+        subject = f"The {text.power_text(config, facts)} ({size})"
+    if (p_value := facts.p_value) is not None and p_value >= config.alpha:
+        return f"{subject} cannot be told from noise (p = {p_value:.2g}). No peak is reliable."
     if answer is None or (len(answer) and answer["radius_mm"].isna().all()):
         return f"{subject} peaks where the table says. Its accuracy was not estimated."
     if answer.empty:
@@ -255,13 +251,16 @@ def _scalp_blocks(results: EvokedResults, folder: Path, config: EvokedConfig) ->
     facts, peaks = results.facts, read_table(folder, "latencies")
     if facts.band:
         caption = "The band's leading pattern (right), and the power at the electrode of its peak."
-        return [Picture("response", partial(figures.power_figure, facts, results.average), caption)]
+        channel = facts.channels[np.argmax(facts.map_uv)]
+        powers = _by_condition(results.average, ["hz", "time_s", channel])
+        return [Picture("response", partial(curves.power_figure, facts, channel, powers), caption)]
     caption = "The average at each channel, average-referenced, and the map that was inverted."
     if facts.power_ratio is not None:
         caption += f" It has {facts.power_ratio:.1f} times the power of noise alone."
     if config.ica:
         caption += " The removed components' maps are projected out, so a cleaned file's differs."
-    drawing = partial(figures.response_figure, facts, results.average, peaks)
+    marks = None if peaks is None else peaks.to_numpy(float)
+    drawing = partial(curves.response_figure, facts, results.average.to_numpy(float), marks)
     picture = Picture("response", drawing, caption)
     if peaks is None:
         return [picture]
@@ -282,16 +281,24 @@ def _region_blocks(
     strongest = lead[away <= away.min() + 1e-5].groupby("region")["value"].mean()
     named = answer["region"][answer["region"].isin(strongest.index)]
     regions = [*named, *strongest.nlargest(_SHOWN_REGIONS).index]
-    shown = [*dict.fromkeys(regions)][:_SHOWN_REGIONS]
-    courses = courses.set_index("region").loc[shown].reset_index()
+    columns = ["time_s", "value"]
     caption = (
         "The RMS current density by eLORETA, in the locations' regions and then in those where it "
         "is strongest at the inverted time. Neighbouring regions share much of it."
     )
     if errors is not None and "low" in errors:
-        courses = courses.merge(errors)
+        courses, columns = courses.merge(errors), [*columns, "low", "high"]
         caption += " Bands are 95% intervals over the people."
-    return [Picture("regions", partial(figures.regions_figure, facts, courses), caption)]
+    shown = {
+        in_words(region): _by_condition(courses[courses["region"] == region], columns)
+        for region in [*dict.fromkeys(regions)][:_SHOWN_REGIONS]
+    }
+    return [Picture("regions", partial(curves.regions_figure, facts, shown), caption)]
+
+
+def _by_condition(table: pd.DataFrame, columns: list[str]) -> dict[str, np.ndarray]:
+    groups = table.groupby("condition", sort=False)
+    return {str(name): rows[columns].to_numpy(float).T for name, rows in groups}
 
 
 def _positions(peaks: pd.DataFrame, columns: list[str]) -> list[str]:

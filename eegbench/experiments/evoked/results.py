@@ -11,6 +11,7 @@ import pandas as pd
 from eegbench.core.records import Array
 from eegbench.core.tables import read_csv, write_csv, write_samples
 from eegbench.experiments.estimates import create_estimates, open_estimates
+from eegbench.experiments.evoked.facts import Facts
 
 GROUP = "group"
 POSITION = ["x_mm", "y_mm", "z_mm"]
@@ -31,35 +32,6 @@ FIT_COLUMNS = ["peak", "half_maximum_points", "local_maxima", "explained_percent
 _OPTIONAL_MAPS = ("t2", "significant", "courses")
 _CLUSTER_MAPS = ("number", "f", "strength")
 _UNITS = "sources: nA/mm², or a statistic where `standardised`; grid_mm: mm; to_sensors acts on µV"
-
-
-@dataclass(frozen=True)
-class Facts:
-    """The content of response.json: what was inverted. `docs/reference/files.md` explains it."""
-
-    recording: str
-    event: str
-    n_trials: int
-    n_averaged: int
-    n_sensors: int
-    sfreq: float
-    span_s: list[float]
-    baseline_s: list[float] | None
-    channels: list[str]
-    directions: list[list[float]]
-    map_uv: list[float]
-    shrinkage: float | None
-    power_ratio: float | None
-    p_value: float | None
-    t2_threshold: float | None
-    highpass: float
-    on_template: bool
-    groups: dict[str, int] | None = None
-    band: tuple[float, float] | None = None
-
-    @property
-    def frame(self) -> str:
-        return "MNI" if self.on_template else "the subject's MRI"
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,11 +123,10 @@ def _customary_eloreta(gain: Array, n_orient: int) -> Kernel:
 
 
 def _reweighted(blocks: Array, start: Kernel, lam: float) -> Kernel:
-    """From the K R K' of `start`, each guess is the mix of the last results that changes least
-    (Anderson, 1965).
+    """Each guess at K R K' is the mix of the last results that changes least (Anderson, 1965).
 
     Modes far below lambda, as most of a dense cap's are, are whitened alike under any R. So they
-    keep their first whitener, and only the others are iterated.
+    keep the whitener of `start`, and only the others are iterated.
     """
     faint, first = start.variances < _FAINT * min(lam, 1), start.whitener(lam)
     settled = grams(transformed(blocks, first[:, faint]))
