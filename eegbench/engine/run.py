@@ -171,12 +171,13 @@ class Run:
 
         description, total: for a progress bar; without a description there is none.
         at_once: the most tasks under way, where each holds much memory (see `room_for`). By
-            default, enough to keep every worker busy.
+            default one for each worker, so that the first items go first, and later a few more.
         """
         if total is None and isinstance(items, Sized):
             total = len(items)
         threads = at_once or max(self._enough(), _CLUSTER_THREADS if self._scheduler else 0)
-        results = Batch(task, items, lambda: at_once or self._enough()).results(threads)
+        batch = Batch(task, items, lambda ended: at_once or self._enough(spare=ended > 0))
+        results = batch.results(threads)
         with self._bars.track(description, total) as count, closing(results):
             for result in results:
                 count()
@@ -187,9 +188,9 @@ class Run:
         fitting = int(DRIVER_SHARE * self._memory_bytes) // max(task_bytes, 1)
         return max(1, min(fitting, self._enough()))
 
-    def _enough(self) -> int:
+    def _enough(self, *, spare: bool = True) -> int:
         """Spare tasks have the next calls ready while others store their results."""
-        return self.size + 1 + self.size // 2
+        return self.size + spare * (1 + self.size // 2)
 
     def _unwanted(self) -> bool:
         return self._closed or cancelled()

@@ -35,16 +35,16 @@ def cancelled() -> bool:
 
 
 class Batch(Generic[Item, Result]):
-    """at_once: how many tasks may be under way now, which changes with the size of a cluster."""
+    """at_once: how many tasks may be under way now, given how many have ended."""
 
     def __init__(
-        self, task: Callable[[Item], Result], items: Iterable[Item], at_once: Callable[[], int]
+        self, task: Callable[[Item], Result], items: Iterable[Item], at_once: Callable[[int], int]
     ) -> None:
         self.stopped = self._exhausted = False
         self._task, self._items, self._at_once = task, iter(items), at_once
         self._count = len(items) if isinstance(items, Sized) else None
         self._batches = (*_enclosing.batches, self)
-        self._active = 0
+        self._active = self._ended = 0
         self._drawing, self._changed = threading.Lock(), threading.Condition()
 
     def results(self, threads: int) -> Generator[Result, None, None]:
@@ -85,13 +85,13 @@ class Batch(Generic[Item, Result]):
         finally:
             _enclosing.batches = outer
             with self._changed:
-                self._active -= admitted
+                self._active, self._ended = self._active - admitted, self._ended + admitted
                 self._changed.notify_all()
 
     def _admit(self) -> bool:
         with self._changed:
             while not cancelled():
-                if self._active < self._at_once():
+                if self._active < self._at_once(self._ended):
                     self._active += 1
                     return True
                 self._changed.wait(1)

@@ -60,7 +60,7 @@ def _distinct_files(page: Page) -> list[Block]:
 
 
 def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run) -> None:
-    """Write `<name>.png` and `<name>.pdf` for each."""
+    """Write `<name>.png` and `<name>.pdf` for each, from the last: a page's slow maps end it."""
 
     def save(it: Picture) -> None:
         outcome = run(f"the figure {it.name}", figure_files, draw=it.draw, dpi=it.dpi)
@@ -69,4 +69,4 @@ def save_pictures(pictures: Sequence[Picture], folder: Path, run: Run) -> None:
         for suffix, content in outcome.values.items():
             (folder / f"{it.name}.{suffix}").write_bytes(content.data)
 
-    list(run.each(save, pictures, "Drawing" * (len(pictures) > 8)))
+    list(run.each(save, pictures[::-1], "Drawing" * (len(pictures) > 8)))

@@ -144,9 +144,7 @@ def _analyse(
     if is_rehearsed := config.rehearsal and not is_member and response.stands_out(config.alpha):
         tasks.append(partial(planted_cases, fitter, config.rehearsal))
     tasks.append(partial(plan.filter_for, subject))
-    # With spare tasks, the first method, on which most work waits, could be the last to start.
-    in_turn = at_once or plan.run.size
-    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead, in_turn)
+    *inversions, currents = in_order(plan.run, call, tasks, "Inverting" * is_lead, at_once)
     planted = inversions.pop() if is_rehearsed else None
     found = {it.row["method"]: it for it in inversions}
     band = response if isinstance(response, BandResponse) else None

@@ -225,7 +225,7 @@ def _planting_rounds(context: IcaContext, methods: Sequence[Chosen]) -> dict[str
         if "status" in (plants := context(what, rounds.plant, **arguments)):
             break
         fits = {it.label: partial(_fit, context, it, what, plants) for it in methods}
-        fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}", strict=True).items()))
+        fitted = dict(sorted(_by_label(context, fits, f"Planting, {what}").items()))
         lost |= {it: _from("Planted fit", own) for it, own in fitted.items() if "status" in own}
         matrices = {label: own["matrix"] for label, own in fitted.items() if label not in lost}
         truth = {key: plants[key] for key in ("covariance", "with_plants", "maps")}
@@ -372,13 +372,10 @@ def _score(
     return values | labels
 
 
-def _by_label(
-    context: IcaContext, tasks: Tasks, description: str = "", *, strict: bool = False
-) -> dict[str, Any]:
-    """The tasks' results, in the tasks' order. strict: no spare task may overtake another."""
+def _by_label(context: IcaContext, tasks: Tasks, description: str = "") -> dict[str, Any]:
+    """The tasks' results, in the tasks' order."""
     description = description and f"{context.dataset.name}: {description}"
-    at_once = context.at_once or (context.run.size if strict else None)
-    done = in_order(context.run, call, tasks.values(), description, at_once)
+    done = in_order(context.run, call, tasks.values(), description, context.at_once)
     return dict(zip(tasks, done, strict=True))
 
 
