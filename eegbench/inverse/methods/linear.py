@@ -73,9 +73,9 @@ def sloreta(
     lam, edge = _choose(problem, kernel, rule, lam)
     whitener = kernel.whitener(lam)
     whitened = transformed(kernel.gain, whitener)
-    roots = gram_roots(with_hidden(grams(whitened), problem))
-    overlaps = transformed(whitened, np.sqrt(lam) * whitener.T @ _in_deviations(problem))
-    return _estimate(problem, kernel, lam, edge, flat(roots @ overlaps))
+    filters = gram_roots(with_hidden(grams(whitened), problem)) @ whitened
+    data = np.sqrt(lam) * whitener.T @ _in_deviations(problem)
+    return _estimate(problem, kernel, lam, edge, flat(filters) @ data)
 
 
 @inverse_method(
