@@ -103,7 +103,7 @@ def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_one_message(tmp_pat
                 dask.scheduler.kill()
 
             with pytest.raises(RunError, match="Lost the Dask scheduler"):
-                list(runner.each(make, after_the_scheduler_is_gone()))
+                list(runner.each(make, after_the_scheduler_is_gone(), at_once=2))
 
     assert totals == {"held": data.sum()} | {str(k): data.sum() + k for k in range(8)}
     assert orphans

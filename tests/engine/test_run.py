@@ -2,6 +2,7 @@ import gc
 import io
 import itertools
 import os
+import threading
 import weakref
 
 import numpy as np
@@ -61,11 +62,25 @@ def test_an_error_in_one_task_stops_the_others_and_the_run_goes_on(tmp_path):
 
     with Run(jobs=1) as engine:
         with pytest.raises(ZeroDivisionError):
-            list(engine.each(task, range(100)))
+            list(engine.each(task, range(100), at_once=2))
 
         assert all_gone(processes)
         assert sorted(started) == [0, 1]
         assert squares(engine, [2])[2].values == {"y": 4}
+
+
+def test_spare_tasks_start_only_once_a_task_has_ended():
+    """Otherwise one of them could take the worker from an earlier, slower task."""
+    later_started, side_by_side = threading.Event(), threading.Barrier(2, timeout=30)
+
+    def task(number):
+        if number == 0:
+            return later_started.wait(0.2)
+        later_started.set()
+        return side_by_side.wait() is None
+
+    with Run(jobs=1) as engine:
+        assert list(engine.each(task, range(3))) == [False] * 3
 
 
 def test_an_error_in_the_items_is_raised_and_leaving_early_is_quiet(recwarn):
